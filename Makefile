@@ -4,13 +4,16 @@ SCENARIO ?= cluster
 # Runs a command with this checkout as the collection gpuready.fleet, and with Helm on the PATH.
 IN_RIG = $(VENV)/bin/python -m tests.rig.run
 
-.PHONY: demo test lint molecule scenarios qemu guest build
+.PHONY: demo test acceptance lint molecule scenarios qemu guest build
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.rig.demo
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+acceptance: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/acceptance
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -8,8 +8,7 @@ action_groups:
           - kubernetes.core.k8s
           - kubernetes.core.helm
     - kubevirt_host_devices
-    - _cluster_metadata
-    - _helm_release
+    - _apply_cluster
     - _node_drain
     - _plan
     - _verify

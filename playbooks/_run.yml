@@ -58,29 +58,7 @@
         name: gpuready.fleet.preflight
         tasks_from: replan.yml
 
-    - name: Prepare the cluster
-      block:
-        - name: GPU Operator
-          ansible.builtin.import_role:
-            name: gpuready.fleet.gpu_operator
-            tasks_from: apply.yml
-
-        - name: DRA driver
-          ansible.builtin.import_role:
-            name: gpuready.fleet.dra_driver
-            tasks_from: apply.yml
-
-        - name: KubeVirt
-          ansible.builtin.import_role:
-            name: gpuready.fleet.kubevirt
-            tasks_from: apply.yml
-      rescue:
-        - name: Keep the failure for the report
-          ansible.builtin.set_fact:
-            __gpuready_cluster_failure: "{{ ansible_failed_result.msg }}"
-          run_once: true
-
-    - name: Verify
+    - name: Change the cluster, verify and report
       ansible.builtin.import_role:
-        name: gpuready.fleet.verify
-        tasks_from: await.yml
+        name: gpuready.fleet.preflight
+        tasks_from: finish.yml

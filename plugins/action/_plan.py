@@ -9,7 +9,8 @@ from ..module_utils._nested import Json
 from ..plugin_utils import _output
 from ..plugin_utils._action import PLAN, Action, ClusterAccess
 from ..plugin_utils._plan.fleet import FleetPlanner
-from ..plugin_utils._plan.scope import scope_for
+from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
+from ..plugin_utils._words import listed
 
 
 class ActionModule(Action):
@@ -17,12 +18,18 @@ class ActionModule(Action):
         """With `hosts_done`, the earlier plan is brought up to date with the hosts that were changed."""
         hosts, hosts_done = self.registered_hosts(self.task_vars["ansible_play_batch"]), bool(args.get("hosts_done"))
         earlier = self.task_vars[PLAN] if hosts_done else {}
-        if hosts_done and (self._task.check_mode or not any(host["read_again"] for host in hosts)):
+        is_outdated = args.get("cluster_changed") or any(host["read_again"] for host in hosts)
+        if hosts_done and (self._task.check_mode or not is_outdated):
             return {key: earlier[key] for key in ("fleet", "shown", "failures", "lines")}
         variables, findings = self.cluster_variables()
         scope = scope_for(hosts[0]["scope"], use_cluster=variables.use_cluster)
         planner = FleetPlanner([host["plan"] for host in hosts], variables, scope, ClusterAccess(self))
         fleet = planner.plan([*findings, *_disagreements(hosts)], earlier.get("fleet"))
+        if args.get("cluster_changed"):
+            # All else has been applied, and what was found then still belongs in the report.
+            fleet["work"] = {role: work for role, work in fleet["work"].items() if role == KUBEVIRT}
+            known = earlier["fleet"]["cluster_findings"]
+            fleet["cluster_findings"] = known + [each for each in fleet["cluster_findings"] if each not in known]
         everything = [
             *fleet["cluster_findings"],
             *(each for found in fleet["host_findings"].values() for each in found),
@@ -40,5 +47,5 @@ def _disagreements(hosts: list[Json]) -> Iterator[Finding]:
     for variable, fingerprint in first["fingerprints"].items():
         others = [host["plan"]["name"] for host in hosts if host["fingerprints"][variable] != fingerprint]
         if others:
-            message = f"{first['plan']['name']} and {_output.listed(others)} disagree on {variable}."
+            message = f"{first['plan']['name']} and {listed(others)} disagree on {variable}."
             yield error("variable_disagreement", "cluster", message, "Set it once, for the whole GPU group.")

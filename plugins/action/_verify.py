@@ -1,4 +1,4 @@
-"""Reads the cluster afresh and judges every chain: either until nothing is awaited, or once, for the report."""
+"""Reads the cluster afresh and judges every chain, until nothing is awaited. Then it writes the report."""
 
 from __future__ import annotations
 
@@ -8,63 +8,88 @@ from pathlib import Path
 
 from ansible.utils.display import Display
 
-from ..module_utils._findings import Refusal, error, errors, sentence
+from ..module_utils._cluster.model import Snapshot
+from ..module_utils._findings import Finding, Refusal, error, errors, sentence
 from ..module_utils._nested import Json
 from ..plugin_utils import _output
 from ..plugin_utils._action import PLAN, Action, ClusterAccess
 from ..plugin_utils._plan.context import require
 from ..plugin_utils._plan.fleet import FleetPlan
-from ..plugin_utils._plan.scope import scope_for
+from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
+from ..plugin_utils._tables.vendors import PLUGINS
 from ..plugin_utils._verify.chains import Verdict, Verifier
+from ..plugin_utils._verify.workloads import workloads_for
+from ..plugin_utils._words import listed
 
 LONGEST_PAUSE_SECONDS = 15
 
 
 class ActionModule(Action):
     def act(self, args: Json) -> Json:
+        """It may return `follow_up` instead of a report; once that is done, it is called again with it."""
         self._fleet: FleetPlan = self.task_vars[PLAN]["fleet"].copy()
-        # After a rescued run_once task, the play's batch holds only the first host.
+        self._fleet["cluster_findings"] = [*self._fleet["cluster_findings"], *args.get("problems", [])]
         self._hosts, self._variables = self.registered_hosts(self._fleet["host_findings"]), self.cluster_variables()[0]
         self._scope = scope_for(self._hosts[0]["scope"], use_cluster=self._variables.use_cluster)
-        if args.get("failure"):
-            failure = error("cluster_failed", "cluster", str(args["failure"]), "Mend the cause, then run again.")
-            self._fleet["cluster_findings"] = [*self._fleet["cluster_findings"], failure]
-        return self._wait() if args.get("wait") else self._report()
+        waits, earlier = bool(self._scope.applies) and not self._task.check_mode, args.get("follow_up")
+        deadline = earlier["deadline"] if earlier else time.time() + self._variables.wait_timeout * waits
+        verdict, snapshot = self._wait(deadline)
+        # The operator's bindings show only on the hosts, and a new card's name only on its Node.
+        permit = verdict.newly_named and KUBEVIRT in self._scope.applies
+        if waits and not earlier and (verdict.bound_by_operator or permit):
+            return {"follow_up": {"deadline": deadline, "read_again": verdict.bound_by_operator, "permit": permit}}
+        if snapshot and not self._task.check_mode:
+            verdict.cluster_findings += self._run_workloads(verdict, snapshot)
+        return self._report(verdict)
 
-    def _judge(self) -> tuple[Verdict, bool]:
-        """Also says whether the cluster could be read."""
+    def _judge(self) -> tuple[Verdict, Snapshot | None]:
         verifier = Verifier(self._fleet, self._variables, self._scope, check_mode=self._task.check_mode)
         hosts = [host["plan"] for host in self._hosts]
         if not self._scope.cluster or errors(self._fleet["cluster_findings"]):
-            return verifier.judge(hosts, None), True
-        for_vms = any(gpu["workload"] != "container" for host in hosts for gpu in host["gpus"])
-        wanted = {"cluster_policies": self._fleet["operator"], "kubevirts": for_vms, "dra_devices": self._fleet["dra"]}
+            return verifier.judge(hosts, None), None
+        gpus = [gpu for host in hosts for gpu in host["gpus"]]
+        wanted = {
+            "cluster_policies": self._fleet["operator"],
+            "kubevirts": any(gpu["workload"] != "container" for gpu in gpus),
+            "dra_devices": self._fleet["dra"],
+            "daemon_sets": any(gpu["workload"] == "container" and gpu["vendor"] in PLUGINS for gpu in gpus),
+        }
         sections = [section for section, is_wanted in wanted.items() if is_wanted]
         try:
-            snapshot = ClusterAccess(self).snapshot(sections, [], kubelets=False)
+            snapshot = ClusterAccess(self).snapshot(sections)
             require(snapshot, *sections)
         except Refusal as refusal:
             verdict = verifier.judge(hosts, None)
             verdict.cluster_findings.append(refusal.finding)
-            return verdict, False
-        return verifier.judge(hosts, snapshot), True
+            verdict.awaited.append("the cluster")
+            return verdict, None
+        return verifier.judge(hosts, snapshot), snapshot
 
-    def _wait(self) -> Json:
-        """Also names the hosts whose GPUs the operator binds, which have to be read again afterwards."""
-        deadline, pause, shown = time.monotonic() + self._variables.wait_timeout, 1, None
-        while not self._task.check_mode:
-            verdict, was_read = self._judge()
-            if (was_read and not verdict.awaited) or time.monotonic() >= deadline:
-                return {"read_again": verdict.bound_by_operator}
-            if verdict.awaited != shown and pause > 1:
+    def _wait(self, deadline: float) -> tuple[Verdict, Snapshot | None]:
+        """After a change, one good reading may be the old pods' or a flap, so it takes two in a row."""
+        pause, shown, was_good = 1, None, not self._fleet["work"]
+        while True:
+            verdict, snapshot = self._judge()
+            if (not verdict.awaited and (was_good or not snapshot)) or time.time() >= deadline:
+                return verdict, snapshot
+            was_good = not verdict.awaited
+            if verdict.awaited and verdict.awaited != shown and pause > 1:
                 shown = verdict.awaited
-                Display().display(f"Waiting for {_output.listed(shown) or 'the cluster'}, up to gpuready_wait_timeout.")
-            time.sleep(min(pause, max(deadline - time.monotonic(), 0)))
+                Display().display(f"Waiting for {listed(shown)}, up to gpuready_wait_timeout.")
+            time.sleep(min(pause, max(deadline - time.time(), 0)))
             pause = min(pause * 2, LONGEST_PAUSE_SECONDS)
-        return {"read_again": []}
 
-    def _report(self) -> Json:
-        verdict, _ = self._judge()
+    def _run_workloads(self, verdict: Verdict, snapshot: Snapshot) -> list[Finding]:
+        resources = workloads_for(verdict, snapshot, self._variables)
+        args = {"workloads": {"resources": resources, "timeout": self._variables.wait_timeout}}
+        try:
+            outcomes = ClusterAccess(self).ask_api("_cluster_objects", args) if resources else {}
+        except Refusal as refusal:
+            return [refusal.finding]
+        verdict.workloads = {name: finding is None for name, finding in outcomes.items()}
+        return list(filter(None, outcomes.values()))
+
+    def _report(self, verdict: Verdict) -> Json:
         report = _output.report(verdict, self._hosts[0]["scope"], check_mode=self._task.check_mode)
         path = Path(self._variables.report_dir, "report.json")
         try:
@@ -78,7 +103,8 @@ class ActionModule(Action):
         shown = set(map(sentence, self.task_vars[PLAN]["shown"]))
         everything = [*verdict.cluster_findings, *(each for found in host_findings.values() for each in found)]
         new = [each for each in everything if sentence(each) not in shown]
+        passed = [f"{name} ran with a GPU." for name, has_passed in verdict.workloads.items() if has_passed]
         return {
             "failures": _output.failures(host_findings, verdict.cluster_findings),
-            "lines": [*_output.table_lines(verdict), *_output.finding_lines(new), f"Report: {path}"],
+            "lines": [*_output.table_lines(verdict), *passed, *_output.finding_lines(new), f"Report: {path}"],
         }

@@ -33,7 +33,8 @@ _value:
 
 from typing import Any
 
-from ..module_utils._cluster.kubevirt_merge import GATES, MDEV_CONFIGURATION
+from ..module_utils._cluster.kubevirt_merge import GATES
+from ..module_utils._cluster.kubevirt_rows import MDEV_CONFIGURATION
 from ..module_utils._nested import Json
 from ..plugin_utils._allow_list import VARIANTS, appended, default_rows, parse_settings
 from ..plugin_utils._filters import argument, plugin

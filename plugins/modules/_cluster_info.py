@@ -11,7 +11,6 @@ author: The gpuready.fleet maintainers
 extends_documentation_fragment: kubernetes.core.k8s_auth_options
 options:
   sections: {description: What to read beside the Nodes., type: list, elements: str, default: []}
-  namespaces: {description: The namespaces to read., type: list, elements: str, default: []}
   kubelets: {description: Whether to ask the kubelets for their gates., type: bool, default: false}
   permissions:
     description: Instead of reading, ask whether these writes are allowed. Each has C(verb), C(group) and C(resource).
@@ -41,7 +40,6 @@ def main() -> None:
     module = cluster_module(
         {
             "sections": {"type": "list", "elements": "str", "default": []},
-            "namespaces": {"type": "list", "elements": "str", "default": []},
             "kubelets": {"type": "bool", "default": False},
             "permissions": {"type": "list", "elements": "dict"},
         }
@@ -52,7 +50,7 @@ def main() -> None:
         if params["permissions"] is not None:
             require(api, params["permissions"])
             module.exit_json(answer=None)
-        module.exit_json(answer=snapshot.read(api, params["sections"], params["namespaces"], params["kubelets"]))
+        module.exit_json(answer=snapshot.read(api, params["sections"], params["kubelets"]))
     except Refusal as refusal:
         module.exit_json(refusal=refusal.finding)
 

@@ -6,10 +6,11 @@ DOCUMENTATION = r"""
 module: kubevirt_host_devices
 short_description: Add feature gates and permitted host devices to KubeVirt, and keep everyone else's
 description:
-  - Finds the cluster's KubeVirt resource, whatever its name, and merges into it.
+  - Finds the cluster's KubeVirt resource, whatever its name, and merges into it; where HCO owns it, into the
+    HyperConverged resource.
     If someone else writes between the read and the write, it reads and merges again.
   - Refuses a row that clashes with an existing one, a first allow-list that would lock an existing VM out of its
-    device, and a change to a resource that HCO or Helm manages.
+    device, and a change to a resource that Helm, Flux or Argo CD manages.
   - Records what it added in the annotation C(gpuready.fleet/record).
     It removes nothing else, and no row that a VM uses.
 author: The gpuready.fleet maintainers
@@ -42,6 +43,10 @@ options:
       - The name under which additions are recorded.
       - With it, whatever this owner added earlier and no longer lists is removed. Without it, additions accumulate.
     type: str
+  patch_managed:
+    description: Whether to patch a resource that Helm, Flux or Argo CD manages, and may change back.
+    type: bool
+    default: false
   state:
     description: V(absent) removes the listed gates, rows and keys, where it added them under the same O(owner).
     type: str
@@ -87,6 +92,7 @@ def main() -> None:
             "feature_gates": {"type": "list", "elements": "str"},
             "mediated_devices_configuration": {"type": "dict"},
             "owner": {"type": "str"},
+            "patch_managed": {"type": "bool", "default": False},
             "state": {"type": "str", "choices": ["present", "absent"], "default": "present"},
         }
     )
@@ -99,6 +105,7 @@ def main() -> None:
             optional_rows=kubevirt_rows.parse(params["optional_host_devices"]),
             mdev_configuration=params["mediated_devices_configuration"] or {},
             owner=params["owner"],
+            patch_managed=params["patch_managed"],
         )
         change = converge(Api(params), request, check_mode=module.check_mode)
     except (Refusal, ValueError) as problem:

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable
 from functools import cached_property
-from importlib.resources import files
 from typing import Any, cast
 
 from ansible.errors import AnsibleError
@@ -13,13 +11,12 @@ from ansible.plugins.action import ActionBase
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
 from ansible_collections.kubernetes.core.plugins.module_utils.helm_args_common import HELM_AUTH_ARG_SPEC
 
-from ..module_utils._cluster.model import HelmInfo, Snapshot
+from ..module_utils._cluster.model import HelmInfo, Images, Snapshot
 from ..module_utils._findings import Finding, Refusal
 from ..module_utils._nested import Json
 from ._inputs import variables
 from ._inputs.coerce import plain
 from ._inputs.variables import ClusterVariables, Unresolved
-from ._plan.releases import Chart
 
 # The results of earlier tasks, as the roles register them. They are never cached between runs.
 HOST = "__gpuready_host"
@@ -78,31 +75,37 @@ class Action(ActionBase):
 class ClusterAccess:
     def __init__(self, action: Action) -> None:
         self._action = action
+        self._images: dict[str, Images] = {}
 
-    def snapshot(self, sections: list[str], namespaces: list[str], *, kubelets: bool) -> Snapshot:
-        args = {"sections": sections, "namespaces": namespaces, "kubelets": kubelets}
-        return cast("Snapshot", self._ask("_cluster_info", AUTH_ARG_SPEC, args))
+    def snapshot(self, sections: list[str], *, kubelets: bool = False) -> Snapshot:
+        return cast("Snapshot", self.ask_api("_cluster_info", {"sections": sections, "kubelets": kubelets}))
 
     def require(self, permissions: list[Json]) -> None:
-        self._ask("_cluster_info", AUTH_ARG_SPEC, {"permissions": permissions})
+        self.ask_api("_cluster_info", {"permissions": permissions})
 
-    def helm(self, charts: list[Chart], installing: list[Chart]) -> HelmInfo:
-        names = [name for chart in charts for name in chart.names]
-        fixed = [chart.location for chart in installing if chart.fixed]
-        args = {"read": {"chart_names": names, "release_names": names, "fixed_charts": fixed}}
-        return cast("HelmInfo", self._ask("_helm_info", HELM_AUTH_ARG_SPEC, args))
+    def helm(self, names: list[str], fixed_charts: list[str]) -> HelmInfo:
+        return cast("HelmInfo", self.ask_helm("read", names=names, fixed_charts=fixed_charts))
 
-    def render(self, release: Json, snapshot: Snapshot) -> None:
-        args = {"release": release, "kubernetes_version": snapshot["version"], "api_versions": snapshot["api_versions"]}
-        self._ask("_helm_info", HELM_AUTH_ARG_SPEC, {"render": args})
+    def images(self, source: Json) -> Images:
+        if repr(source) not in self._images:
+            self._images[repr(source)] = self.ask_helm("images", source=source)
+        return self._images[repr(source)]
 
-    def kubernetes_core_version(self) -> str | None:
-        """None for a git checkout, which has no manifest."""
-        manifest = files("ansible_collections.kubernetes.core") / "MANIFEST.json"
-        return str(json.loads(manifest.read_text())["collection_info"]["version"]) if manifest.is_file() else None
+    def try_out(self, release: Json, user_values: Json) -> list[Finding]:
+        return list(self.ask_helm("try_out", release=release, user_values=user_values))
 
-    def _ask(self, module: str, auth: Json, args: Json) -> Any:
-        result = self._action.module(f"gpuready.fleet.{module}", self._action.credentials(auth) | args)
+    def kustomize(self, target: str) -> list[Json]:
+        return list(self._ask("_kustomize_info", {"target": target}))
+
+    def ask_api(self, module: str, args: Json) -> Any:
+        return self._ask(module, self._action.credentials(AUTH_ARG_SPEC) | args)
+
+    def ask_helm(self, step: str, **arguments: Any) -> Any:
+        args = {"step": step, "arguments": arguments, "api": self._action.credentials(AUTH_ARG_SPEC)}
+        return self._ask("_helm", self._action.credentials(HELM_AUTH_ARG_SPEC) | args)
+
+    def _ask(self, module: str, args: Json) -> Any:
+        result = self._action.module(f"gpuready.fleet.{module}", args)
         if result.get("failed"):
             fix = "Install the collection's requirements.txt on the controller, and check the cluster options."
             raise Refusal("cluster_unreachable", "controller", str(result.get("msg")), fix)

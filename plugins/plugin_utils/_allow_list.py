@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..module_utils._cluster import kubevirt_rows
-from ..module_utils._cluster.kubevirt_merge import MDEV_CONFIGURATION
-from ..module_utils._cluster.kubevirt_rows import EXTERNAL, MDEV, NAME, PCI, SELECTOR, Rows, clash, identity
+from ..module_utils._cluster.kubevirt_rows import (
+    EXTERNAL,
+    MDEV,
+    MDEV_CONFIGURATION,
+    NAME,
+    PCI,
+    SELECTOR,
+    Rows,
+    clash,
+    identity,
+)
 from ..module_utils._nested import Json
 from . import _names
 from ._inputs import coerce
@@ -28,33 +36,35 @@ class KubevirtSettings:
 
 def parse_settings(value: Any) -> KubevirtSettings:
     block = coerce.mapping(value, keys=("replaceDefaults", "permittedHostDevices", MDEV_CONFIGURATION))
+    mdev = coerce.mapping(block.get(MDEV_CONFIGURATION), keys=MDEV_KEYS)
     return KubevirtSettings(
         coerce.boolean(block.get("replaceDefaults", False)),
         kubevirt_rows.parse(coerce.mapping(block.get("permittedHostDevices"), keys=tuple(SELECTOR))),
-        coerce.mapping(block.get(MDEV_CONFIGURATION), keys=MDEV_KEYS),
+        mdev | ({"enabled": coerce.boolean(mdev["enabled"])} if "enabled" in mdev else {}),
     )
 
 
-def pci_rows(ids: Iterable[str], plugin: Version, *, operator: bool) -> Rows:
+def pci_row(pci_id: str, name: str, external: bool) -> Json:
     """Where NVIDIA's plugin does not advertise a device, KubeVirt is told to do so itself."""
-    return {
-        PCI: [
-            {
-                SELECTOR[PCI]: each.upper(),
-                NAME: _names.resource_name(each, plugin),
-                EXTERNAL: operator and _names.is_nvidia(each),
-            }
-            for each in ids
-        ]
-    }
+    return {SELECTOR[PCI]: pci_id.upper(), NAME: name, EXTERNAL: external}
+
+
+def mdev_row(name: str, *, external: bool) -> Json:
+    return {SELECTOR[MDEV]: name, NAME: _names.mdev_resource_name(name), EXTERNAL: external}
+
+
+def mdev_type(profile: str) -> str | None:
+    """The full name of a type such as A10-12Q, if the card is in the table."""
+    card, _, size = profile.partition("-")
+    return next((f"{each}-{size}" for each in VGPU_PROFILES if size and each.split()[1] == card), None)
 
 
 def default_rows(variant: str, plugin: Version, *, operator: bool) -> Rows:
     if variant == "passthrough":
         ids = (f"{_names.NVIDIA}:{device}" for devices in DATA_CENTRE_IDS.values() for device in devices.split())
-        return pci_rows(ids, plugin, operator=operator)
+        return {PCI: [pci_row(each, _names.resource_name(each, plugin), operator) for each in ids]}
     types = (f"{card}-{size}" for card, sizes in VGPU_PROFILES.items() for size in sizes.split())
-    return {MDEV: [{SELECTOR[MDEV]: each, NAME: _names.mdev_resource_name(each), EXTERNAL: operator} for each in types]}
+    return {MDEV: [mdev_row(each, external=operator) for each in types]}
 
 
 def without(rows: Rows, preferred: Rows) -> Rows:

@@ -12,7 +12,7 @@ from ..module_utils._host.state import boot_id
 from ..module_utils._nested import Json
 from ._action import Action
 from ._inputs import variables
-from ._inputs.variables import HostVariables
+from ._inputs.variables import ClusterVariables, HostVariables
 from ._plan.host import HostPlan, Reading, plan_host, unread_host
 from ._plan.reboots import asks_for_reboot
 from ._plan.scope import MINIKUBE, Scope, scope_for
@@ -38,7 +38,7 @@ class HostAction(Action):
             return unread_host(name, host, findings)
         scope = scope_for(scope_name, use_cluster=cluster.use_cluster)
         try:
-            self.reading = self._read(host, scope, cluster.driver_owner)
+            self.reading = self._read(host, scope, cluster)
         except Refusal as refusal:
             return unread_host(name, host, [*findings, refusal.finding])
         plan = plan_host(name, self.reading, host, cluster, scope)
@@ -96,10 +96,12 @@ class HostAction(Action):
             "trouble": "" if self._task.check_mode else failure or unfinished,
         }
 
-    def _read(self, host: HostVariables, scope: Scope, driver_owner: str) -> Reading:
+    def _read(self, host: HostVariables, scope: Scope, cluster: ClusterVariables) -> Reading:
+        # The DRA driver's gates are checked against a driver that the host owns.
+        for_dra = scope.cluster and scope.uses_dra(cluster.allocation) and cluster.driver_owner == "host"
         args = {
             "holders": host.live_bind,
-            "software": bool(scope.managed_software(driver_owner)),
+            "software": for_dra or bool(scope.managed_software(cluster.driver_owner)),
             "rootless_users": list(host.rootless_users),
             "minikube": {"name": host.minikube_profile, "user": host.minikube_user}
             if scope.asked_for == MINIKUBE

@@ -51,6 +51,14 @@ def mdev_resource_name(mdev_type: str) -> str:
     return "nvidia.com/" + re.sub(r"\s+", "_", mdev_type.strip())
 
 
+def mdev_type_of(resource: str) -> str:
+    return resource.removeprefix("nvidia.com/").replace("_", " ")
+
+
+def sriov_resource_name(pci_id: str, plugin: Version) -> str:
+    return f"{resource_name(pci_id, plugin)[:69]}_VGPU"
+
+
 @cache
 def _nvidia_devices() -> dict[str, tuple[str, str]]:
     lines = (Path(__file__).parent / "_tables/nvidia_devices.tsv").read_text().splitlines()

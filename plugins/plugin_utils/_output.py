@@ -10,10 +10,10 @@ from datetime import UTC, datetime
 from ..module_utils._findings import Finding, errors, sentence
 from ..module_utils._nested import Json
 from ._verify.chains import LINKS, HostResult, Verdict
+from ._words import listed
 
 REPORT_VERSION = 1
 WIDTH = 110
-SUBJECTS_SHOWN = 8
 
 
 def finding_lines(findings: Iterable[Finding]) -> list[str]:
@@ -29,11 +29,6 @@ def finding_lines(findings: Iterable[Finding]) -> list[str]:
                 text, WIDTH, initial_indent="  ", subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
             )
     return lines
-
-
-def listed(names: list[str]) -> str:
-    more = len(names) - SUBJECTS_SHOWN
-    return ", ".join(names[:SUBJECTS_SHOWN]) + (f" and {more} more" if more > 0 else "")
 
 
 def failures(host_findings: dict[str, list[Finding]], cluster_findings: list[Finding]) -> Json:
@@ -75,6 +70,7 @@ def report(verdict: Verdict, scope: str, *, check_mode: bool) -> Json:
         "check_mode": check_mode,
         "ok": not errors(findings),
         "findings": findings,
+        "workloads": verdict.workloads,
         "hosts": [
             {
                 "name": result.plan["name"],

@@ -16,7 +16,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.rig.processes import free_ports, wait_until
-from tests.rig.toolchain import kubernetes_bin
+from tests.rig.toolchain import KUBERNETES, kubernetes_bin
 
 PEM = serialization.Encoding.PEM
 
@@ -108,9 +108,9 @@ def write_credentials(folder, port):
 
 
 @contextmanager
-def control_plane(folder, *, scheduling=False, gates=""):
+def control_plane(folder, *, scheduling=False, gates="", scheduler_gates=None, version=KUBERNETES):
     """etcd and kube-apiserver; with `scheduling`, the scheduler and controller-manager too."""
-    programs, (api, etcd, peer) = kubernetes_bin(), free_ports(3)
+    programs, (api, etcd, peer) = kubernetes_bin(version), free_ports(3)
     folder.mkdir(parents=True, mode=0o700)
     write_certificate(folder)
     write_credentials(folder, api)
@@ -155,12 +155,11 @@ def control_plane(folder, *, scheduling=False, gates=""):
             "the API server",
         )
         if scheduling:
-            client = f"--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false --feature-gates={gates}"
-            start("kube-scheduler", client)
+            client = "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false"
+            start("kube-scheduler", f"{client} --feature-gates={gates if scheduler_gates is None else scheduler_gates}")
             # The node lifecycle controller would mark a Node without a kubelet as unreachable.
-            start(
-                "kube-controller-manager",
-                f"{client} --controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex",
-            )
+            controllers = "--controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex"
+            start("kube-controller-manager", f"{client} --feature-gates={gates} {controllers}")
             wait_until(lambda: answers("/api/v1/namespaces/default/serviceaccounts/default"), "the controller-manager")
+        plane.processes = started
         yield plane

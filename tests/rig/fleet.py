@@ -21,6 +21,14 @@ CHARTS = Path(__file__).parent / "stand_ins/charts"
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
+def stand_in_crd(group, kind, version="v1", scope="Namespaced"):
+    """It has no schema."""
+    plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
+    served = {"name": version, "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
+    spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [served]}
+    return {"metadata": {"name": f"{plural}.{group}"}, "spec": spec}
+
+
 @dataclass
 class Run:
     status: int
@@ -48,7 +56,7 @@ class Fleet:
         self.environment = toolchain.environment(folder)
         if plane:
             self.environment["KUBECONFIG"] = str(plane.folder / "user.kubeconfig")
-            self.use_helm(None)
+            self.add_to_path(toolchain.helm_bin())
         self.variables = {
             "ansible_connection": "local",
             "ansible_become": False,
@@ -57,11 +65,13 @@ class Fleet:
             "gpuready_report_dir": str(folder / "reports"),
             "gpuready_operator_chart": str(CHARTS / "gpu-operator"),
             "gpuready_dra_chart": str(CHARTS / "dra-driver-nvidia-gpu"),
+            "gpuready_amd_chart": str(CHARTS / "amd-gpu"),
+            "gpuready_intel_source": str(CHARTS / "intel-gpu-plugin"),
             "gpuready_wait_timeout": 30,
         }
 
-    def use_helm(self, version):
-        self.environment["PATH"] = f"{toolchain.helm_bin(version)}{os.pathsep}{self.environment['PATH']}"
+    def add_to_path(self, folder):
+        self.environment["PATH"] = f"{folder}{os.pathsep}{self.environment['PATH']}"
 
     def add_host(self, name, layout, variables=None, *, node=True, **machine):
         with self.controllers.lock:
@@ -82,18 +92,14 @@ class Fleet:
                 self.hosts[name].boot()
 
     def add_crd(self, group, kind, scope="Namespaced"):
-        """A stand-in, without a schema."""
-        plural, schema = f"{kind.lower()}s", {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        version = {"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": schema}}
-        spec = {"group": group, "scope": scope, "names": {"kind": kind, "plural": plural}, "versions": [version]}
-        self.install_crd({"metadata": {"name": f"{plural}.{group}"}, "spec": spec})
+        self.install_crd(stand_in_crd(group, kind, scope=scope))
 
     def install_crd(self, crd):
         spec = self.plane.create(CRDS, crd)["spec"]
         path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
         wait_until(lambda: self.plane.get(path), path)
 
-    def add_kubevirt(self, configuration=None, **metadata):
+    def add_kubevirt(self, configuration=None, version=None, **metadata):
         if not self.plane.get(f"{CRDS}/kubevirts.kubevirt.io"):
             self.add_crd("kubevirt.io", "KubeVirt")
         self.add_crd("kubevirt.io", "VirtualMachine")
@@ -103,6 +109,20 @@ class Fleet:
         body = {"apiVersion": "kubevirt.io/v1", "kind": "KubeVirt", "metadata": metadata}
         self.plane.create(collection, body | {"spec": {"configuration": configuration or {}}})
         self.kubevirt_path = f"{collection}/{metadata['name']}"
+        if version:
+            self.plane.patch(self.kubevirt_path, {"status": {"observedKubeVirtVersion": version}})
+
+    def add_hyperconverged(self, crd):
+        """`crd` serves one version. The KubeVirt resource follows this one from now on."""
+        self.install_crd(crd)
+        self.add_kubevirt(labels={"app.kubernetes.io/managed-by": "hco-operator"})
+        version = f"hco.kubevirt.io/{crd['spec']['versions'][0]['name']}"
+        collection = f"/apis/{version}/namespaces/kubevirt/hyperconvergeds"
+        metadata = {"name": "kubevirt-hyperconverged"}
+        self.plane.create(
+            collection, {"apiVersion": version, "kind": "HyperConverged", "metadata": metadata, "spec": {}}
+        )
+        self.controllers.hyperconverged = (f"{collection}/{metadata['name']}", self.kubevirt_path)
 
     def kubevirt(self):
         return self.plane.get(self.kubevirt_path)["spec"]["configuration"]

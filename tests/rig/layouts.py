@@ -10,6 +10,14 @@ TWO_T4 = f"""
 """
 TWO_L40S = TWO_T4.replace("1eb8", "26b9")
 
+TWO_A100 = TWO_T4.replace("1eb8", "20b2")
+TWO_MI210 = TWO_T4.replace("10de:1eb8 030200 nouveau", "1002:740f 038000 amdgpu")
+# One card for each of Intel's two kernel drivers.
+INTEL_FLEX_AND_ARC = """
+0000:4d:00.0 8086:56c0 038000 i915 40
+0000:9a:00.0 8086:e20b 030000 xe 41
+"""
+
 # A desktop card with its audio function, behind a root port in the same group.
 RTX_4090 = """
 0000:00:01.0 8086:1901 060400 pcieport 1

@@ -3,12 +3,10 @@
 import asyncio
 import fcntl
 import hashlib
-import json
 import os
 import shutil
 import sys
 from contextlib import contextmanager
-from importlib.metadata import distribution
 from pathlib import Path
 
 import rattler
@@ -18,6 +16,7 @@ CACHE = Path(
     os.environ.get("GPUREADY_CACHE") or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "gpuready"
 )
 KUBERNETES = "1.34.3"
+KUBERNETES_WITHOUT_DRA = "1.33.4"
 HELM_3 = "3.19.0"
 HELM_4 = "4.2.0"
 
@@ -50,19 +49,20 @@ def conda_bin(name, *specs):
     return prefix / "bin"
 
 
-def kubernetes_bin():
-    return conda_bin(f"kubernetes-{KUBERNETES}", f"kubernetes-server=={KUBERNETES}", "etcd==3.4.16")
+def kubernetes_bin(version=KUBERNETES):
+    return conda_bin(f"kubernetes-{version}", f"kubernetes-server=={version}", "etcd==3.4.16")
 
 
-def kubernetes_core_version():
-    manifest = distribution("ansible").locate_file("ansible_collections/kubernetes/core/MANIFEST.json")
-    return tuple(map(int, json.loads(manifest.read_text())["collection_info"]["version"].split(".")))
-
-
-def helm_bin(version=None):
-    """The newest Helm that the installed kubernetes.core can drive, unless a version is given."""
-    version = version or (HELM_4 if kubernetes_core_version() >= (6, 4) else HELM_3)
+def helm_bin(version=HELM_4):
     return conda_bin(f"helm-{version}", f"kubernetes-helm=={version}")
+
+
+def kustomize_bin():
+    return conda_bin("kustomize-5.8.1", "kustomize==5.8.1")
+
+
+def crane_bin():
+    return conda_bin("crane-0.21.6", "crane==0.21.6")
 
 
 def collections_path():

@@ -2,6 +2,7 @@ import pytest
 
 from tests.rig import layouts
 from tests.rig.recorded_host import RecordedHost
+from tests.unit.helpers import staged_and_booted
 
 
 @pytest.fixture
@@ -10,3 +11,8 @@ def make_host(tmp_path):
         return RecordedHost(tmp_path / name, layout, **machine)
 
     return make
+
+
+@pytest.fixture
+def bound(make_host):
+    return lambda layout=layouts.TWO_T4: staged_and_booted(make_host(layout))

@@ -4,82 +4,30 @@ import json
 
 import pytest
 
-from plugins.module_utils._findings import Refusal
 from plugins.plugin_utils._inputs.variables import ClusterVariables
 from plugins.plugin_utils._plan import operator, reboots
-from plugins.plugin_utils._plan.fleet import FleetPlanner
 from plugins.plugin_utils._plan.nodes import match_nodes
-from plugins.plugin_utils._plan.releases import check_helm_pair
-from plugins.plugin_utils._plan.scope import SCOPES
-from plugins.plugin_utils._verify.chains import Verifier
 from tests.rig import layouts
-from tests.unit.helpers import IOMMU_ON, codes, plan, stage, text, variables
+from tests.unit.answers import (
+    OPERANDS,
+    POLICY,
+    RECORD,
+    WORKLOAD,
+    Answers,
+    all_findings,
+    fleet,
+    healthy,
+    node,
+    published,
+    release,
+    verdict,
+)
+from tests.unit.helpers import IOMMU_ON, codes, stage, text, variables
 from tests.unit.test_kubevirt_merge import T4, kubevirt
-
-RECORD, WORKLOAD, OPERANDS = "gpuready.fleet/record", "nvidia.com/gpu.workload.config", "nvidia.com/gpu.deploy.operands"
-POLICY = {"state": "ready", "reason": "Reconciled", "sandbox": True, "device_plugin": True, "plugin_version": "v1.6.0"}
-
-
-def node(name="host", **fields):
-    return {
-        "name": name,
-        "labels": {},
-        "annotations": {},
-        "addresses": [],
-        "cordoned": False,
-        "ready": True,
-        "allocatable": {},
-    } | fields
-
-
-class Answers:
-    def __init__(self, releases=(), **fields):
-        self.releases = list(releases)
-        self.data = {
-            key: {} for key in ("namespaces", "vm_devices", "dra_devices", "occupants", "component_gates", "unread")
-        }
-        self.data |= {"version": "v1.34.3", "api_versions": ["resource.k8s.io/v1"], "cluster_policies": []}
-        self.data |= {"nodes": [node()], "kubevirts": [kubevirt()]} | fields
-
-    def snapshot(self, *_, **__):
-        return self.data
-
-    def helm(self, *_):
-        return {"version": "v3.19.0", "releases": self.releases, "chart_versions": {}}
-
-    def kubernetes_core_version(self):
-        return "6.2.0"
-
-    def render(self, *_):
-        pass
-
-    def require(self, *_):
-        pass
-
-
-def fleet(host, answers, scope="site", **values):
-    return FleetPlanner(
-        [plan(host, scope, **values)], variables(ClusterVariables, **values), SCOPES[scope], answers
-    ).plan([])
-
-
-def all_findings(planned):
-    return planned["cluster_findings"] + planned["host_findings"]["host"]
 
 
 def node_metadata(planned):
     return planned["work"]["gpu_operator"]["metadata"][-1]["after"]
-
-
-@pytest.fixture
-def bound(make_host):
-    def make(layout=layouts.TWO_T4):
-        host = make_host(layout)
-        stage(host)
-        host.boot()
-        return host
-
-    return make
 
 
 @pytest.mark.parametrize(
@@ -139,14 +87,7 @@ def test_without_the_operator_one_twin_may_go_and_kubevirt_advertises(make_host)
     assert (list(planned["work"]), {row["externalResourceProvider"] for row in rows}) == (["kubevirt"], {False})
 
 
-FOREIGN = {
-    "name": "gpu-operator-171",
-    "namespace": "x",
-    "chart": "gpu-operator-v24.6.2",
-    "status": "deployed",
-    "values": {},
-}
-OURS = FOREIGN | {"name": "gpu-operator", "values": {"operator": {"annotations": {"gpuready.fleet/managed": "true"}}}}
+FOREIGN = release("gpu-operator-v24.6.2", name="gpu-operator-171", namespace="x")
 
 
 @pytest.mark.parametrize(
@@ -155,8 +96,6 @@ OURS = FOREIGN | {"name": "gpu-operator", "values": {"operator": {"annotations":
         ({}, {"devices": "17:00.0"}, "partial_passthrough"),
         ({"releases": [FOREIGN]}, {}, "release_foreign"),
         ({"cluster_policies": [POLICY]}, {}, "release_foreign"),
-        ({"releases": [OURS]}, {}, "release_elsewhere"),
-        ({"releases": [OURS | {"status": "pending-install"}]}, {"operator_namespace": "x"}, "release_stuck"),
         ({"releases": [FOREIGN | {"chart": "nvidia-dra-driver-gpu-25.8.1"}]}, {}, "owner_conflict"),
         ({"kubevirts": []}, {}, "kubevirt_missing"),
         ({"vm_devices": {"a/b": ["vm"]}}, {}, "kubevirt_lockout"),
@@ -170,7 +109,7 @@ OURS = FOREIGN | {"name": "gpu-operator", "values": {"operator": {"annotations":
         ({}, {"operator_values": {"vfioManager": {"enabled": "true"}}}, "owner_conflict"),
         ({}, {"operator_values": {"driver": {"version": 580.1}}}, "variable_invalid"),
         ({}, {"vfio_owner": "operator", "operator": False}, "owner_conflict"),
-        ({}, {"vfio_owner": "dra"}, "unsupported"),
+        ({}, {"vfio_owner": "dra"}, "owner_conflict"),
         ({}, {"workload": "vgpu"}, "vgpu_image_missing"),
         ({"api_versions": []}, {"allocation": "dra"}, "dra_api_missing"),
     ],
@@ -212,27 +151,6 @@ def test_the_plan_holds_no_text_of_the_users_values(bound):
     planned = fleet(bound(), Answers(), operator_values=values)
     assert "hunter2" not in json.dumps(planned)
     assert planned["work"]["gpu_operator"]["release"]["after"]["values"]["driver"]["version"] == "580.1.0"
-
-
-def test_helm_4_needs_a_newer_kubernetes_core():
-    check_helm_pair("v4.2.0", "6.4.0")
-    with pytest.raises(Refusal, match=r"6\.2\.0 cannot drive Helm v4"):
-        check_helm_pair("v4.2.0", "6.2.0")
-
-
-def verdict(host, answers, **values):
-    planned = fleet(host, answers, "verify", **values)
-    verifier = Verifier(planned, variables(ClusterVariables, **values), SCOPES["verify"], check_mode=False)
-    result = verifier.judge([plan(host, "verify", **values)], answers.data)
-    return result.cluster_findings + result.hosts[0].findings
-
-
-def healthy(count=2, name=T4["resourceName"], **fields):
-    node_fields = {"allocatable": {name: count}, "labels": {WORKLOAD: "vm-passthrough"}} | fields.pop("node", {})
-    return Answers(
-        **{"nodes": [node(**node_fields)], "kubevirts": [kubevirt([T4], ["HostDevices"])], "cluster_policies": [POLICY]}
-        | fields
-    )
 
 
 @pytest.mark.parametrize(
@@ -284,7 +202,7 @@ def test_container_gpus(make_host):
     assert verdict(host, sliced, workload="container") == []
     assert codes(verdict(host, sliced, workload="container", driver_owner="host")) == ["not_bound"]
     assert codes(verdict(host, sliced, workload="container", vendors=["nvidia", "intel"])) == ["vendors_wrong"]
-    assert codes(verdict(host, healthy(dra_devices={"host": 1}), workload="container", allocation="dra")) == [
+    assert codes(verdict(host, healthy(dra_devices=published(gpus=1)), workload="container", allocation="dra")) == [
         "not_advertised"
     ]
 

@@ -3,7 +3,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._cluster.kubevirt_merge import Request, plan_change
+from plugins.module_utils._cluster.kubevirt_merge import Request
+from plugins.module_utils._cluster.kubevirt_owners import plan_change
 from tests.unit.helpers import codes, text
 
 PCI = "pciHostDevices"
@@ -15,6 +16,8 @@ RIVAL = {"pciVendorSelector": "10de:1eb8", "resourceName": "example.com/t4"}
 def kubevirt(rows=None, gates=None, **metadata):
     configuration = {"developerConfiguration": {"featureGates": gates}, "permittedHostDevices": rows and {PCI: rows}}
     return {
+        "apiVersion": "kubevirt.io/v1",
+        "kind": "KubeVirt",
         "metadata": {"name": "kv", "namespace": "kv", "resourceVersion": "1"} | metadata,
         "spec": {"configuration": configuration},
     }
@@ -98,12 +101,29 @@ def test_only_a_first_allow_list_can_lock_a_vm_out():
         ({"annotations": {"meta.helm.sh/release-name": "virt"}}, "Helm release virt"),
     ],
 )
-def test_a_managed_resource_is_never_patched(metadata, named):
+def test_a_managed_resource_is_not_patched(metadata, named):
     refused = change(kubevirt(**metadata))
     assert (codes(refused.findings), refused.patch) == (["kubevirt_managed"], {})
     assert named in text(refused.findings)
     complete = change(kubevirt([T4], ["HostDevices"], **metadata), optional_rows={PCI: [A10]})
     assert (complete.findings, complete.patch) == ([], {})
+
+
+@pytest.mark.parametrize(
+    ("annotations", "labels", "named"),
+    [
+        ({"argocd.argoproj.io/tracking-id": "virt:kubevirt.io/KubeVirt:kv/kv"}, {}, "Argo CD application virt,"),
+        ({}, {"kustomize.toolkit.fluxcd.io/name": "infra"}, "Flux Kustomization infra"),
+    ],
+)
+def test_a_gitops_owner_gets_a_snippet_and_is_patched_on_request(annotations, labels, named):
+    resource = kubevirt(annotations=annotations, labels=labels)
+    (finding,) = change(resource).findings
+    assert named in finding["message"]
+    snippet = yaml.safe_load(finding["fix"][finding["fix"].index("{") : finding["fix"].rindex("}") + 1])
+    assert change(patched(resource, snippet)).findings == []
+    asked = change(resource, patch_managed=True)
+    assert (asked.after[PCI], codes(asked.findings, "warning")) == ([T4], ["kubevirt_managed"])
 
 
 def test_a_disabled_gate_is_refused():

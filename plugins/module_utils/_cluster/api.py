@@ -17,6 +17,8 @@ from .._nested import Json, dig
 
 TIMEOUT_SECONDS = 30
 PAGE_SIZE = 500
+# Without it, the API server drops a field that it does not know.
+STRICT = "?fieldValidation=Strict"
 CODE_BY_STATUS = {401: "cluster_unauthorized", 403: "cluster_forbidden", 409: "cluster_conflict"}
 FIX_BY_STATUS = {
     401: "Renew the credentials in the kubeconfig or in K8S_AUTH_API_KEY.",
@@ -51,6 +53,7 @@ def cluster_module(options: Json) -> AnsibleModule:
 
 class Api:
     def __init__(self, params: Json) -> None:
+        self._kinds: dict[str, Json] = {}
         # The client's first request takes no timeout, and would retry a silent address for many minutes.
         signal.signal(signal.SIGALRM, _give_up)
         signal.alarm(TIMEOUT_SECONDS)
@@ -62,6 +65,21 @@ class Api:
             raise ApiError("connect to the cluster", problem) from problem
         finally:
             signal.alarm(0)
+
+    def collection_of(self, resource: Json) -> str | None:
+        """None where its kind is not served."""
+        root = f"/{'apis' if '/' in resource['apiVersion'] else 'api'}/{resource['apiVersion']}"
+        if resource["kind"] not in self._kinds.get(root, {}):
+            served = self.get(root).get("resources", [])
+            self._kinds[root] = {each["kind"]: each for each in served if "/" not in each["name"]}
+        kind = self._kinds[root].get(resource["kind"])
+        if kind and kind["namespaced"]:
+            root += f"/namespaces/{resource['metadata']['namespace']}"
+        return kind and f"{root}/{kind['name']}"
+
+    def find(self, resource: Json) -> Json:
+        collection = self.collection_of(resource)
+        return self.get(f"{collection}/{resource['metadata']['name']}") if collection else {}
 
     @cached_property
     def groups(self) -> dict[str, str]:
@@ -105,6 +123,13 @@ class Api:
 
     def patch(self, path: str, body: Json) -> None:
         self.request("PATCH", path, body=body, content_type="application/merge-patch+json")
+
+    def delete(self, path: str) -> None:
+        try:
+            self.request("DELETE", path)
+        except ApiError as problem:
+            if problem.status != 404:
+                raise
 
 
 def _give_up(*_: object) -> None:

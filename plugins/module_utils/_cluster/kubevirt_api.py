@@ -8,8 +8,10 @@ from collections import defaultdict
 
 from .._findings import Refusal, errors
 from .._nested import Json, dig
-from .api import Api, ApiError
-from .kubevirt_merge import Change, Request, only, plan_change
+from . import hyperconverged
+from .api import STRICT, Api, ApiError
+from .kubevirt_merge import Change, Request
+from .kubevirt_owners import is_owned_by_hco, only, plan_change
 
 GROUP = "kubevirt.io"
 INSTANCETYPES = "instancetype.kubevirt.io"
@@ -17,15 +19,26 @@ ATTEMPTS = 10
 
 
 def read_kubevirts(api: Api) -> list[Json]:
-    fields = ("name", "namespace", "resourceVersion", "labels", "annotations", "ownerReferences")
     kept = ("developerConfiguration", "permittedHostDevices", "mediatedDevicesConfiguration")
-    return [
-        {
-            "metadata": {field: each["metadata"].get(field) for field in fields},
-            "spec": {"configuration": {key: dig(each, f"spec.configuration.{key}") for key in kept}},
-        }
-        for each in api.all_of(GROUP, "kubevirts")
-    ]
+    kubevirts = []
+    for each in api.all_of(GROUP, "kubevirts"):
+        kubevirt = _reduced(each, {"configuration": {key: dig(each, f"spec.configuration.{key}") for key in kept}})
+        kubevirt["version"] = dig(each, "status.observedKubeVirtVersion")
+        for owner in api.all_of(hyperconverged.GROUP, "hyperconvergeds") if is_owned_by_hco(each) else ():
+            if owner["metadata"]["namespace"] == each["metadata"]["namespace"]:
+                spec = {
+                    "configuration": hyperconverged.configuration(owner),
+                    "featureGates": dig(owner, "spec.featureGates"),
+                }
+                kubevirt["hyperconverged"] = _reduced(owner, spec)
+        kubevirts.append(kubevirt)
+    return kubevirts
+
+
+def _reduced(resource: Json, spec: Json) -> Json:
+    fields = ("name", "namespace", "resourceVersion", "labels", "annotations", "ownerReferences")
+    metadata = {field: resource["metadata"].get(field) for field in fields}
+    return {"apiVersion": resource["apiVersion"], "kind": resource["kind"], "metadata": metadata, "spec": spec}
 
 
 def read_vm_devices(api: Api) -> dict[str, list[str]]:
@@ -55,11 +68,8 @@ def converge(api: Api, request: Request, *, check_mode: bool) -> Change:
         change = plan_change(kubevirt, request, lambda: read_vm_devices(api))
         if check_mode or not change.patch or errors(change.findings):
             return change
-        metadata = kubevirt["metadata"]
         try:
-            api.patch(
-                f"{api.groups[GROUP]}/namespaces/{metadata['namespace']}/kubevirts/{metadata['name']}", change.patch
-            )
+            api.patch(f"{api.collection_of(change.target)}/{change.target['metadata']['name']}{STRICT}", change.patch)
         except ApiError as problem:
             if problem.status != 409:
                 raise

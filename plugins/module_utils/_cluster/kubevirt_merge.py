@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._findings import Finding, Refusal, error, warning
+from .._findings import Finding, error, warning
 from .._nested import Json, dig
 from . import records
-from .kubevirt_rows import NAME, SELECTOR, Rows, clash, describe, identity
+from .kubevirt_rows import MDEV_CONFIGURATION, NAME, SELECTOR, Rows, clash, describe, identity, selector
 
 GATES = "featureGates"
-MDEV_CONFIGURATION = "mediatedDevicesConfiguration"
 NO_OWNER = "module"
 VmDevices = Callable[[], dict[str, list[str]]]
 
@@ -27,6 +25,8 @@ class Request:
     mdev_configuration: Json = field(default_factory=dict)
     # With an owner, what it added earlier and no longer asks for is taken out.
     owner: str | None = None
+    # Whether a resource that Helm or a GitOps tool manages is patched all the same.
+    patch_managed: bool = False
 
 
 @dataclass
@@ -35,59 +35,20 @@ class Change:
     after: Json
     patch: Json
     findings: list[Finding]
+    # The resource that the patch is for.
+    target: Json = field(default_factory=dict)
 
 
-def only(kubevirts: list[Json]) -> Json:
-    if not kubevirts:
-        raise Refusal(
-            "kubevirt_missing",
-            "KubeVirt",
-            "GPUs are meant for VMs, but the cluster has no KubeVirt resource.",
-            "Install KubeVirt first, or set gpuready_workload to container.",
-        )
-    if len(kubevirts) > 1:
-        names = ", ".join(map(_name, kubevirts))
-        raise Refusal("kubevirt_ambiguous", "KubeVirt", f"There are several resources: {names}.", "Delete all but one.")
-    return kubevirts[0]
+def subject_of(resource: Json) -> str:
+    return f"{resource['kind']} {resource['metadata']['namespace']}/{resource['metadata']['name']}"
 
 
-def owners(kubevirt: Json) -> list[str]:
-    return list(records.load(dig(kubevirt, "metadata.annotations", {}), f"KubeVirt {_name(kubevirt)}").get("added", {}))
-
-
-def plan_change(kubevirt: Json, request: Request, vm_devices: VmDevices) -> Change:
-    merge = _Merge(kubevirt, request, vm_devices)
-    change = merge.run()
-    manager = _manager(kubevirt["metadata"])
-    if not manager:
-        return change
-    # Its manager would undo a patch. That is an error only while something that is needed is missing.
-    needed = _Merge(kubevirt, Request(request.rows, request.gates, request.present), vm_devices).run()
-    if needed.after != needed.before:
-        snippet = json.dumps({GATES: request.gates, "permittedHostDevices": request.rows}).replace('"', "'")
-        message = f"It is managed by {manager}, which would undo a change."
-        needed.findings.append(error("kubevirt_managed", merge.subject, message, f"Make the change there: {snippet}"))
-    return Change(change.before, change.before, {}, needed.findings)
-
-
-def _name(kubevirt: Json) -> str:
-    return f"{kubevirt['metadata']['namespace']}/{kubevirt['metadata']['name']}"
-
-
-def _manager(metadata: Json) -> str | None:
-    managed_by = dig(metadata, "labels", {}).get("app.kubernetes.io/managed-by", "").lower()
-    release = dig(metadata, "annotations", {}).get("meta.helm.sh/release-name")
-    if managed_by == "hco-operator" or any(
-        each["kind"] == "HyperConverged" for each in dig(metadata, "ownerReferences", [])
-    ):
-        return "the HyperConverged resource (HCO), where pciVendorSelector is spelt pciDeviceSelector"
-    return f"the Helm release {release or 'that installed it'}" if release or managed_by == "helm" else None
-
-
-class _Merge:
-    def __init__(self, kubevirt: Json, request: Request, vm_devices: VmDevices) -> None:
+class Merge:
+    def __init__(self, kubevirt: Json, request: Request, vm_devices: VmDevices, *, keyed: bool = False) -> None:
+        """With `keyed`, as in HCO, a list holds one row for each selector."""
+        self.keyed = keyed
         self.kubevirt, self.request, self.vm_devices = kubevirt, request, vm_devices
-        self.subject = f"KubeVirt {_name(kubevirt)}"
+        self.subject = subject_of(kubevirt)
         self.configuration: Json = dig(kubevirt, "spec.configuration", {})
         self.record = records.load(dig(kubevirt, "metadata.annotations", {}), self.subject)
         owners: Json = self.record.setdefault("added", {})
@@ -105,7 +66,9 @@ class _Merge:
             **{kind: self._rows(kind, before[kind]) for kind in SELECTOR},
             MDEV_CONFIGURATION: self._mdev_configuration(before[MDEV_CONFIGURATION]),
         }
-        return Change(before, after, self._patch(before, after) if after != before else {}, self.findings)
+        return Change(
+            before, after, self._patch(before, after) if after != before else {}, self.findings, self.kubevirt
+        )
 
     def _gates(self, current: list[str]) -> list[str]:
         asked, ours = self.request.gates, self.ours.get(GATES, [])
@@ -122,23 +85,28 @@ class _Merge:
 
     def _rows(self, kind: str, current: list[Json]) -> list[Json]:
         required, optional = self.request.rows.get(kind, []), self.request.optional_rows.get(kind, [])
+        optional = [row for row in optional if not any(self._clash(kind, row, each) for each in required)]
         ours = {identity(kind, row) for row in self.ours.get(kind, [])}
         asked = {identity(kind, row) for row in required + optional}
         outdated = (ours - asked if self.request.owner else set()) if self.request.present else ours & asked
         rows = self._without(kind, current, outdated)
         for row in optional + required if self.request.present else []:
-            if identity(kind, row) in {identity(kind, each) for each in rows}:
+            if identity(kind, row) in {identity(kind, each) for each in rows if not each.get("disabled")}:
                 continue
-            rival = next((each for each in rows if clash(kind, row, each)), None)
+            rival = next((each for each in rows if self._clash(kind, row, each)), None)
             if rival is None:
                 rows.append(row)
                 ours.add(identity(kind, row))
             elif row in required:
-                message = f"It permits {describe(kind, rival)}, which clashes with {describe(kind, row)}."
+                has = "has disabled" if rival.get("disabled") else "permits"
+                message = f"It {has} {describe(kind, rival)}, which clashes with {describe(kind, row)}."
                 fix = "Remove or correct the existing row, once no VM uses it."
                 self.findings.append(error("kubevirt_row_conflict", self.subject, message, fix))
         self.ours[kind] = [row for row in rows if identity(kind, row) in ours]
         return rows
+
+    def _clash(self, kind: str, one: Json, other: Json) -> bool:
+        return clash(kind, one, other) or (self.keyed and selector(kind, one) == selector(kind, other))
 
     def _without(self, kind: str, current: list[Json], outdated: set[tuple[str, str, bool]]) -> list[Json]:
         leaving = [row for row in current if identity(kind, row) in outdated]

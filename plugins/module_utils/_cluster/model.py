@@ -7,6 +7,8 @@ from typing import TypedDict
 from .._findings import Finding
 from .._nested import Json
 
+# Readiness is awaited apart from Helm, so a run of ours holds a release for no longer than this.
+HELM_TIMEOUT_SECONDS = 300
 # Gates by component. A component that is left out is unknown.
 ComponentGates = dict[str, dict[str, bool]]
 
@@ -22,14 +24,44 @@ class Node(Metadata):
     cordoned: bool
     ready: bool
     allocatable: dict[str, int]
+    kubelet_version: str
+    # Such as containerd://1.7.24.
+    runtime: str
 
 
 class ClusterPolicy(TypedDict):
+    """Or a GPUCluster, which takes its place where the operator runs the DRA driver."""
+
+    kind: str
     state: str | None
     reason: str | None
     sandbox: bool
     device_plugin: bool
     plugin_version: str | None
+
+
+class Stored(TypedDict):
+    name: str
+    namespace: str
+    # Of what it was made from. None if it is someone else's.
+    digest: str | None
+
+
+class DaemonSet(Stored):
+    release: str | None
+    # Its containers' images without registry or tag, and their commands.
+    programs: list[str]
+    # Pods that are outdated or unavailable. None until its controller has seen the latest change.
+    lagging: int | None
+
+
+class DraDevices(TypedDict):
+    """What one node publishes."""
+
+    gpus: int
+    vfio: int
+    mig_profiles: list[str]
+    partition_sizes: list[int]
 
 
 class Occupants(TypedDict):
@@ -48,8 +80,10 @@ class Snapshot(TypedDict):
     kubevirts: list[Json]
     # The VMs that ask for each resource name.
     vm_devices: dict[str, list[str]]
-    # The GPUs in each node's ResourceSlices.
-    dra_devices: dict[str, int]
+    dra_devices: dict[str, DraDevices]
+    daemon_sets: list[DaemonSet]
+    claim_templates: list[Stored]
+    pull_secrets: list[Stored]
     occupants: dict[str, Occupants]
     component_gates: ComponentGates
     # Why a section could not be read; that matters only to a plan that needs it.
@@ -61,7 +95,19 @@ class Release(TypedDict):
     namespace: str
     chart: str
     status: str
+    revision: int
+    age_seconds: float
     values: Json
+    # What has become of its objects since.
+    drift: list[str]
+
+
+class Images(TypedDict):
+    """Where a chart takes them, as paths among its values."""
+
+    repositories: list[tuple[list[str], str]]
+    # With whether the path is a subchart's.
+    pull_secrets: list[tuple[list[str], bool]]
 
 
 class HelmInfo(TypedDict):

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
+from typing import Any
 
 from .._findings import Refusal
 from .._nested import Json
@@ -31,3 +33,7 @@ def load(annotations: Json, subject: str) -> Json:
 
 def dump(record: Json) -> str:
     return json.dumps({**record, "version": VERSION}, sort_keys=True, separators=(",", ":"))
+
+
+def digest(source: Any) -> str:
+    return hashlib.sha256(json.dumps(source, sort_keys=True).encode()).hexdigest()

@@ -2,35 +2,49 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import re
 from collections.abc import Callable
 from typing import Any, cast
 
 from .._nested import Json, dig
+from . import records
 from .api import Api, ApiError
 from .component_gates import read_component_gates
+from .dra_slices import read_dra_devices
 from .drain import condition, read_occupants
 from .kubevirt_api import read_kubevirts, read_vm_devices
-from .model import ClusterPolicy, Metadata, Node, Snapshot
+from .model import ClusterPolicy, DaemonSet, Metadata, Node, Snapshot, Stored
 
-DRA_DRIVER = "gpu.nvidia.com"
+LABELS = (
+    "nvidia.com/",
+    "gpuready.fleet/",
+    "pod-security.kubernetes.io/",
+    "feature.node.kubernetes.io/pci-",
+    "microk8s.io/",
+    "node.openshift.io/",
+)
+LISTS = ("cluster_policies", "kubevirts", "daemon_sets", "claim_templates", "pull_secrets")
+PULL_SECRETS = "type=kubernetes.io/dockerconfigjson"
 # Quantities are returned in canonical form, in which 1000 time-sliced GPUs are "1k".
 THOUSANDS = str.maketrans({"k": "000", "M": "000000"})
 
 
-def read(api: Api, sections: list[str], namespaces: list[str], kubelets: bool) -> Snapshot:
+def read(api: Api, sections: list[str], kubelets: bool) -> Snapshot:
     nodes = [_node(each) for each in api.items("/api/v1/nodes")]
     readers: dict[str, Callable[[], Any]] = {
-        "cluster_policies": lambda: [_policy(each) for each in api.all_of("nvidia.com", "clusterpolicies")],
+        "cluster_policies": lambda: _policies(api),
         "kubevirts": lambda: read_kubevirts(api),
-        "namespaces": lambda: _namespaces(api, namespaces),
+        "namespaces": lambda: {each["metadata"]["name"]: _metadata(each) for each in api.items("/api/v1/namespaces")},
+        "daemon_sets": lambda: list(map(_daemon_set, api.all_of("apps", "daemonsets"))),
+        "claim_templates": lambda: list(map(_stored, api.all_of("resource.k8s.io", "resourceclaimtemplates"))),
+        "pull_secrets": lambda: list(map(_secret, api.items("/api/v1/secrets", fieldSelector=PULL_SECRETS))),
         "vm_devices": lambda: read_vm_devices(api),
-        "dra_devices": lambda: _dra_devices(api),
+        "dra_devices": lambda: read_dra_devices(api),
         "occupants": lambda: read_occupants(api),
         "component_gates": lambda: read_component_gates(api, nodes if kubelets else []),
     }
     snapshot: Json = {
-        **{name: [] if name in ("cluster_policies", "kubevirts") else {} for name in readers},
+        **{name: [] if name in LISTS else {} for name in readers},
         "version": api.get("/version")["gitVersion"],
         "api_versions": [path.removeprefix("/apis/") for path in api.groups.values()],
         "nodes": nodes,
@@ -49,7 +63,7 @@ def _metadata(resource: Json) -> Metadata:
         return {key: value for key, value in dig(resource, field, {}).items() if key.startswith(prefixes)}
 
     return {
-        "labels": relevant("metadata.labels", ("nvidia.com/", "pod-security.kubernetes.io/")),
+        "labels": relevant("metadata.labels", LABELS),
         "annotations": relevant("metadata.annotations", ("gpuready.fleet/",)),
     }
 
@@ -63,35 +77,47 @@ def _node(node: Json) -> Node:
         "cordoned": dig(node, "spec.unschedulable", False),
         "ready": condition(node, "Ready").get("status") == "True",
         "allocatable": {name: int(amount) for name, amount in amounts.items() if "/" in name and amount.isdigit()},
+        "kubelet_version": dig(node, "status.nodeInfo.kubeletVersion", ""),
+        "runtime": dig(node, "status.nodeInfo.containerRuntimeVersion", ""),
     }
 
 
-def _policy(policy: Json) -> ClusterPolicy:
+def _policies(api: Api) -> list[ClusterPolicy]:
+    paths = {"ClusterPolicy": "v1/clusterpolicies", "GPUCluster": "v1alpha1/gpuclusters"}
+    return [
+        {
+            "kind": kind,
+            "state": dig(policy, "status.state"),
+            "reason": condition(policy, "Ready").get("reason"),
+            "sandbox": dig(policy, "spec.sandboxWorkloads.enabled", False),
+            "device_plugin": dig(policy, "spec.devicePlugin.enabled", kind == "ClusterPolicy"),
+            "plugin_version": dig(policy, "spec.sandboxDevicePlugin.version"),
+        }
+        for kind, path in (paths.items() if "nvidia.com" in api.groups else ())
+        for policy in api.items(f"/apis/nvidia.com/{path}")
+    ]
+
+
+def _stored(resource: Json) -> Stored:
+    name, namespace = resource["metadata"]["name"], resource["metadata"]["namespace"]
+    record = records.load(dig(resource, "metadata.annotations", {}), f"{namespace}/{name}")
+    return {"name": name, "namespace": namespace, "digest": record.get("digest")}
+
+
+def _secret(resource: Json) -> Stored:
+    """Its content is compared by digest, and goes no further."""
+    stored = _stored(resource)
+    return stored if stored["digest"] is None else stored | {"digest": records.digest(resource["data"])}
+
+
+def _daemon_set(resource: Json) -> DaemonSet:
+    containers, status = dig(resource, "spec.template.spec.containers", []), resource["status"]
+    words = [word for each in containers for word in (each.get("image", ""), *each.get("command", [])[:1])]
+    done = min(status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0))
+    is_seen = status.get("observedGeneration", 0) >= resource["metadata"]["generation"]
     return {
-        "state": dig(policy, "status.state"),
-        "reason": condition(policy, "Ready").get("reason"),
-        "sandbox": dig(policy, "spec.sandboxWorkloads.enabled", False),
-        "device_plugin": dig(policy, "spec.devicePlugin.enabled", True),
-        "plugin_version": dig(policy, "spec.sandboxDevicePlugin.version"),
+        **_stored(resource),
+        "release": dig(resource, "metadata.annotations", {}).get("meta.helm.sh/release-name"),
+        "programs": ["/".join(re.sub(r"(:[^/@]*)?(@.*)?$", "", word).split("/")[-2:]) for word in words],
+        "lagging": status["desiredNumberScheduled"] - done if is_seen else None,
     }
-
-
-def _namespaces(api: Api, names: list[str]) -> dict[str, Metadata]:
-    found = {name: api.get(f"/api/v1/namespaces/{name}") for name in names}
-    return {name: _metadata(namespace) for name, namespace in found.items() if namespace}
-
-
-def _dra_devices(api: Api) -> dict[str, int]:
-    slices = [each["spec"] for each in api.all_of("resource.k8s.io", "resourceslices")]
-    slices = [each for each in slices if each["driver"] == DRA_DRIVER and each.get("nodeName")]
-    newest: dict[str, int] = {}
-    for each in slices:
-        newest[each["pool"]["name"]] = max(each["pool"]["generation"], newest.get(each["pool"]["name"], 0))
-    # v1beta1 keeps a device's attributes under `basic`.
-    return Counter(
-        each["nodeName"]
-        for each in slices
-        if each["pool"]["generation"] == newest[each["pool"]["name"]]
-        for device in each.get("devices") or []
-        if dig(device.get("basic", device), "attributes.type.string", "gpu") == "gpu"
-    )

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import difflib
 import json
+import os
 import re
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -13,6 +15,7 @@ from ansible.module_utils.parsing import convert_bool
 
 from ...module_utils._nested import Json
 
+TEXT_ONLY = re.compile(r"^data$|annotations$|labels$|selector$", re.IGNORECASE)
 TYPE_NAMES = {dict: "a mapping", list: "a list", str: "text", bool: "true or false", int: "a number", float: "a number"}
 
 
@@ -37,6 +40,16 @@ def text(value: Any) -> str:
     if not isinstance(value, str):
         raise ValueError(f"it must be text, but is {kind_of(value)}")
     return value.strip()
+
+
+def path(value: Any) -> str:
+    return os.path.abspath(os.path.expanduser(text(value)))
+
+
+def matching(value: Any, pattern: str, example: str) -> str:
+    if not re.fullmatch(pattern, text(value), re.ASCII):
+        raise ValueError(f"{value!r} is not {example}")
+    return text(value)
 
 
 def boolean(value: Any) -> bool:
@@ -81,6 +94,20 @@ def mapping(value: Any, keys: Collection[str] | None = None) -> Json:
             meant = nearest(str(key), keys)
             raise ValueError(f"the key {key} is unknown; " + (f"write {meant}" if meant else f"use {', '.join(keys)}"))
     return {key: item for key, item in value.items() if item is not None}
+
+
+def with_switches(values: Json) -> Json:
+    """To a Helm template, "false" in quotes is true."""
+
+    def switched(key: str, value: Any) -> Any:
+        if isinstance(value, dict) and not TEXT_ONLY.search(key):
+            return with_switches(value)
+        if key.endswith("enabled") or str(value).lower() in ("true", "false"):
+            with suppress(ValueError):
+                return boolean(value)
+        return value
+
+    return {key: switched(key, value) for key, value in values.items()}
 
 
 def _unfolded(value: Any, loader: type[yaml.BaseLoader | yaml.SafeLoader]) -> Any:

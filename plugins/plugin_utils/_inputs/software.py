@@ -15,12 +15,7 @@ FABRIC_MODES = range(3)
 
 
 def matching(pattern: str, what: str) -> Callable[[Any], str]:
-    def parse(value: Any) -> str:
-        if not re.fullmatch(pattern, coerce.text(value), re.ASCII):
-            raise ValueError(f"{value!r} is not {what}")
-        return coerce.text(value)
-
-    return parse
+    return lambda value: coerce.matching(value, pattern, what)
 
 
 def each(parse: Callable[[Any], str]) -> Callable[[Any], tuple[str, ...]]:

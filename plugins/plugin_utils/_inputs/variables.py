@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
@@ -13,9 +12,10 @@ from typing import Any, TypeVar
 from ...module_utils._findings import Finding, error, warning
 from ...module_utils._host.pci import GPU_VENDORS
 from ...module_utils._nested import Json
-from .. import _versions
 from .._allow_list import KubevirtSettings, parse_settings
-from . import coerce, software
+from . import cluster, coerce, sharing, software
+from .claims import Claim, parse_claims
+from .cluster import PullSecret
 from .kernel_args import parse_kernel_args
 from .selectors import Selector, parse_addresses, parse_selectors
 
@@ -47,42 +47,12 @@ def _batch(value: Any) -> str:
     return str(value).strip()
 
 
-def _path(value: Any) -> str:
-    return os.path.abspath(os.path.expanduser(coerce.text(value)))
-
-
 def _vendors(value: Any) -> tuple[str, ...] | None:
     return tuple(sorted({coerce.choice(each, GPU_VENDORS.values()) for each in coerce.items(value)})) or None
 
 
 def _auto(value: Any) -> bool | None:
     return None if str(value).strip().lower() == "auto" else coerce.boolean(value)
-
-
-def _chart(value: Any) -> str:
-    chart = coerce.text(value)
-    # kubernetes.core puts it into a command line, between single quotes or, for a URL, between none.
-    if re.search(r"""['"\s\\]""" if "://" in chart else r"^-|['\n]", chart):
-        raise ValueError("it is not a repository URL, an OCI reference or a path without quotes")
-    if re.match(r"\w+://[^/]*@", chart):
-        raise ValueError("it holds credentials, which would be shown. Use helm repo add or helm registry login")
-    if re.fullmatch(r"oci://.*/[^/]*:[^/]*", chart) and "@" not in chart:
-        raise ValueError("it ends in a tag. Give the version in the variable that ends in _version")
-    is_path = "://" not in chart and (chart.startswith((".", "~", "/")) or os.path.exists(chart))
-    return _path(chart) if is_path else chart
-
-
-def _chart_version(value: Any) -> str:
-    _versions.parse(value)
-    if not re.match(r"\s*[vV]?\d+\.\d+\.\d", value):
-        raise ValueError(f"{value!r} names no single release; give all three numbers")
-    return str(value).strip().replace("V", "v", 1)
-
-
-def _namespace(value: Any) -> str:
-    if not re.fullmatch(r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?", coerce.text(value)):
-        raise ValueError(f"{value!r} is not the name of a namespace")
-    return coerce.text(value)
 
 
 @dataclass(frozen=True)
@@ -127,6 +97,11 @@ class HostVariables:
     minikube_recreate: bool = _variable(coerce.boolean, False)
     minikube_start_args: tuple[str, ...] = _variable(software.arguments, ())
     minikube_user: str | None = _variable(software.user)
+    mig_profile: str | None = _variable(sharing.mig_profile)
+    time_slicing: int | None = _variable(sharing.replicas)
+    mps: int | None = _variable(sharing.replicas)
+    vgpu_profile: str | None = _variable(sharing.vgpu_profile)
+    vgpu_mode: str = _choice("mdev", "sriov")
     node_name: str | None = _variable(coerce.text)
     root: str = _variable(coerce.text, "/")
 
@@ -137,20 +112,48 @@ class ClusterVariables:
     allocation: str = _choice("device_plugin", "dra")
     driver_owner: str = _choice("operator", "host")
     vfio_owner: str = _choice("host", "operator", "dra")
-    operator_chart: str | None = _variable(_chart)
-    operator_chart_version: str | None = _variable(_chart_version)
-    operator_namespace: str = _variable(_namespace, "gpu-operator")
+    operator_chart: str | None = _variable(cluster.chart)
+    operator_chart_version: str | None = _variable(cluster.chart_version)
+    operator_namespace: str = _variable(cluster.namespace, "gpu-operator")
     operator_values: Json = _variable(coerce.mapping, {})
-    dra_chart: str | None = _variable(_chart)
-    dra_chart_version: str | None = _variable(_chart_version)
-    dra_namespace: str = _variable(_namespace, "dra-driver-nvidia-gpu")
+    distribution: str = _variable(cluster.distribution, "auto")
+    mig_strategy: str | None = _variable(partial(coerce.choice, choices=("single", "mixed", "none")))
+    mig_layouts: Json = _variable(sharing.mig_layouts, {})
+    dra_mode: str = _choice("chart", "gpu_cluster")
+    dra_chart: str | None = _variable(cluster.chart)
+    dra_chart_version: str | None = _variable(cluster.chart_version)
+    dra_namespace: str = _variable(cluster.namespace, "dra-driver-nvidia-gpu")
     dra_values: Json = _variable(coerce.mapping, {})
+    claim_templates: tuple[Claim, ...] = _variable(parse_claims, ())
+    intel_plugin: bool | None = _variable(_auto)
+    intel_source: str | None = _variable(cluster.source)
+    intel_version: str | None = _variable(cluster.chart_version)
+    intel_shares: int = _variable(partial(coerce.natural, minimum=1), 1)
+    intel_namespace: str = _variable(cluster.namespace, "intel-gpu-plugin")
+    amd_plugin: bool | None = _variable(_auto)
+    amd_chart: str | None = _variable(cluster.chart)
+    amd_chart_version: str | None = _variable(cluster.chart_version)
+    amd_namespace: str = _variable(cluster.namespace, "amd-gpu")
+    amd_values: Json = _variable(coerce.mapping, {})
+    take_over: bool = _variable(coerce.boolean, False)
+    registry_mirror: str | None = _variable(cluster.registry)
+    pull_secrets: tuple[PullSecret, ...] = _variable(cluster.pull_secrets, ())
     chart_plain_http: bool = _variable(coerce.boolean, False)
     kubevirt: KubevirtSettings = _variable(parse_settings, KubevirtSettings())
+    kubevirt_strict: bool = _variable(coerce.boolean, False)
+    kubevirt_patch_managed: bool = _variable(coerce.boolean, False)
+    test_workloads: tuple[str, ...] = _variable(cluster.workload_kinds, ())
+    test_images: Json = _variable(cluster.workload_images, {})
+    test_namespace: str = _variable(cluster.namespace, "default")
     reboot_batch: str = _variable(_batch, "10%")
     use_cluster: bool = _variable(coerce.boolean, True)
     wait_timeout: int = _variable(coerce.natural, 900)
-    report_dir: str = _variable(_path, "gpuready-reports")
+    report_dir: str = _variable(coerce.path, "gpuready-reports")
+
+    @property
+    def gpu_cluster(self) -> bool:
+        """Whether the operator runs the DRA driver."""
+        return self.dra_mode == "gpu_cluster"
 
 
 NAMES = (*(PREFIX + each.name for kind in (HostVariables, ClusterVariables) for each in fields(kind)), f"{PREFIX}hosts")

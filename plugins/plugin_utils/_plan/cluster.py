@@ -3,52 +3,83 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from functools import partial
 
-from ...module_utils._cluster.model import HelmInfo
 from ...module_utils._findings import Finding, Refusal, error, warning
 from ...module_utils._nested import Json
+from .._dra import modes
+from .._inputs.variables import ClusterVariables
+from .._tables import operator as table
 from .._tables.dra import NODE_LABEL
-from .._tables.operator import OPERANDS_LABEL, WORKLOAD_LABEL, WORKLOAD_VALUES
-from . import dra, operator
+from .._tables.vendors import PLUGINS
+from . import amd, dra, operator, sharing
 from .context import Context, Part
+from .intel import plan_intel
 from .kubevirt import plan_kubevirt
 from .nodes import Member, metadata_change, node_change
-from .scope import DRA, KUBEVIRT, OPERATOR
+from .scope import AMD, DRA, INTEL, KUBEVIRT, OPERATOR
+
+CHARTS = {OPERATOR: operator.CHART, DRA: dra.CHART, AMD: amd.CHART}
+USER_VALUES: dict[str, Callable[[ClusterVariables], Json]] = {
+    OPERATOR: operator.user_values,
+    DRA: modes.user_values,
+    AMD: amd.user_values,
+}
 
 
-def plan_cluster(context: Context, helm: Callable[[], HelmInfo]) -> dict[str, Part]:
+def plan_cluster(context: Context) -> dict[str, Part]:
     """Each part is planned even if another is refused, so that all errors are reported together."""
     plugin = operator.installed_plugin(context.snapshot, context.variables)
 
-    def plan_operator() -> Part:
+    def plan_operator(context: Context) -> Part:
         nonlocal plugin
-        part, plugin = operator.plan_operator(context, helm())
+        part, plugin = operator.plan_operator(context)
         # A new operator would put its driver on a VM host that this run has refused.
         for node in () if context.snapshot["cluster_policies"] else context.refused_vm_nodes:
-            part.metadata += filter(None, [metadata_change("nodes", node["name"], node, {OPERANDS_LABEL: "false"}, {})])
-        part.findings += () if context.dra else dra.leftover_findings(context, helm())
+            hold = {table.OPERANDS_LABEL: "false"}
+            part.metadata += filter(None, [metadata_change("nodes", node["name"], node, hold, {})])
+        part.findings += () if context.dra else dra.leftover_findings(context)
+        part.findings += dra.gpu_cluster_findings(context) if context.variables.gpu_cluster else ()
         return part
 
-    planners: dict[str, Callable[[], Part]] = {
+    planners: dict[str, Callable[[Context], Part]] = {
         OPERATOR: plan_operator,
-        DRA: lambda: dra.plan_dra(context, helm()),
-        KUBEVIRT: lambda: plan_kubevirt(context, plugin),
+        DRA: dra.plan_dra,
+        INTEL: plan_intel,
+        AMD: amd.plan_amd,
+        KUBEVIRT: lambda context: plan_kubevirt(context, plugin),
     }
     parts = {}
     for name in context.parts:
         try:
-            parts[name] = planners[name]()
+            parts[name] = planners[name](context)
         except Refusal as refusal:
             parts[name] = Part(findings=[refusal.finding])
-    if parts:
-        # Nodes come first: the operator must find its labels in place when it starts.
-        parts[context.parts[0]].metadata += filter(None, map(partial(_node_change, context), context.members))
+    changes = list(filter(None, (_node_change(context, member) for member in context.members)))
+    if parts or any(change["after"]["labels"] for change in changes):
+        # The first part takes them, because the operator must find its labels in place when it starts.
+        parts.setdefault(next(iter(parts), "nodes"), Part()).metadata += changes
     return parts
 
 
+def variable_findings(variables: ClusterVariables, *, dra_used: bool) -> Iterator[Finding]:
+    """Cluster variables that contradict each other."""
+    needing_dra = {
+        "gpuready_vfio_owner: dra": variables.vfio_owner == "dra",
+        "gpuready_dra_mode: gpu_cluster": variables.gpu_cluster,
+        "gpuready_claim_templates": bool(variables.claim_templates),
+    }
+    for setting, is_set in needing_dra.items():
+        if is_set and not dra_used:
+            yield error(
+                "owner_conflict", "cluster", f"{setting} needs the DRA driver.", "Set gpuready_allocation: dra."
+            )
+    if variables.gpu_cluster and variables.operator is False:
+        message = "gpuready_dra_mode is gpu_cluster, but gpuready_operator is false."
+        yield error("owner_conflict", "cluster", message, "Remove one of them.")
+
+
 def owner_findings(context: Context) -> Iterator[Finding]:
-    variables, passthrough = context.variables, "passthrough" in context.nvidia_workloads
+    variables, passthrough = context.variables, "passthrough" in context.sandboxed
     if variables.vfio_owner == "operator" and passthrough and not context.operator:
         message = "gpuready_vfio_owner is operator, but gpuready_operator is false."
         yield error("owner_conflict", "cluster", message, "Set gpuready_vfio_owner: host.")
@@ -66,17 +97,20 @@ def owner_findings(context: Context) -> Iterator[Finding]:
 def member_findings(context: Context, member: Member) -> Iterator[Finding]:
     """What the operator demands of a host."""
     host, variables = member.host, context.variables
-    if not context.operator or not context.scope.applies & {OPERATOR}:
+    if OPERATOR not in context.scope.applies:
         return
-    if host["nvidia_left_out"]:
+    yield from sharing.member_findings(context, member)
+    if not context.operator:
+        return
+    bound = member.nvidia_workload == "passthrough" and "passthrough" not in context.driven
+    if bound and host["nvidia_left_out"]:
         message = (
             f"{', '.join(host['nvidia_left_out'])} would stay off VFIO, and the GPU Operator then advertises "
             "none of this node's GPUs."
         )
         fix = "Take every NVIDIA GPU of the host, or set gpuready_operator: false."
         yield error("partial_passthrough", host["name"], message, fix)
-    passthrough = member.nvidia_workload == "passthrough"
-    variable, owner = ("vfio_owner", variables.vfio_owner) if passthrough else ("driver_owner", variables.driver_owner)
+    variable, owner = ("vfio_owner", variables.vfio_owner) if bound else ("driver_owner", variables.driver_owner)
     if member.nvidia_workload and host["host_nvidia_driver"] and owner == "operator":
         message = f"It has an NVIDIA driver of its own (nvidia-smi), but gpuready_{variable} is operator."
         yield error("owner_conflict", host["name"], message, f"Remove that driver, or set gpuready_{variable}: host.")
@@ -84,10 +118,23 @@ def member_findings(context: Context, member: Member) -> Iterator[Finding]:
 
 def _node_change(context: Context, member: Member) -> Json | None:
     labels: dict[str, str | None] = {}
-    if OPERATOR in context.parts:
-        labels[WORKLOAD_LABEL] = WORKLOAD_VALUES.get(member.nvidia_workload or "")
-    for_pods = member.nvidia_workload == "container"
+    driven, parts = member.nvidia_workload in context.driven, context.parts
+    if OPERATOR in parts:
+        labels[table.WORKLOAD_LABEL] = table.WORKLOAD_VALUES.get(
+            "container" if driven else member.nvidia_workload or ""
+        )
+        labels |= sharing.labels(member)
     # Beside the device plugin, a driver that serves only ComputeDomains may still need the label.
-    if DRA in context.parts or (OPERATOR in context.parts and (context.dra or not for_pods)):
-        labels[NODE_LABEL] = "true" if for_pods else None
-    return node_change(member, labels, operator=OPERATOR in context.parts)
+    if DRA in parts or (OPERATOR in parts and (context.dra or not driven)):
+        labels[NODE_LABEL] = "true" if driven and not context.variables.gpu_cluster else None
+    if DRA in parts and not context.operator:
+        # The DRA chart runs only where Node Feature Discovery, the operator or this label has found a GPU.
+        labels[table.PRESENT_LABEL] = "true" if driven else None
+    for vendor, plugin in PLUGINS.items():
+        if plugin.role in parts or (plugin.role in context.scope.applies and vendor not in member.host["plugins"]):
+            labels[plugin.label] = "true" if vendor in member.host["plugins"] else None
+    change = node_change(member, labels, operator=OPERATOR in parts)
+    changed = change["after"]["labels"] if change else {}
+    # Until its manager looks, a state would still speak of the earlier profile.
+    changed |= {f"{label}.state": None for label in (table.MIG_LABEL, table.VGPU_LABEL) if label in changed}
+    return change

@@ -2,30 +2,49 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Protocol
 
-from ...module_utils._cluster.kubevirt_merge import owners
-from ...module_utils._cluster.model import Node, Snapshot
+from ...module_utils._cluster import kubevirt_owners
+from ...module_utils._cluster.model import DaemonSet, HelmInfo, Images, Node, Snapshot
 from ...module_utils._findings import Finding, Refusal
 from ...module_utils._nested import Json
 from .._inputs.variables import ClusterVariables
 from .._names import is_nvidia
-from .nodes import Member, Uses, fleet_uses, metadata_change
+from .._tables.vendors import PLUGINS
+from .nodes import Member, Uses, metadata_change, uses_by_node
 from .scope import DRA, KUBEVIRT, OPERATOR, Scope
 
 OWNER = "gpuready.fleet"
 POD_SECURITY = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
 
 
+class Cluster(Protocol):
+    """The read-only questions that a plan asks. Each raises Refusal where it gets no answer."""
+
+    def snapshot(self, sections: list[str], *, kubelets: bool = False) -> Snapshot: ...
+    def helm(self, names: list[str], fixed_charts: list[str]) -> HelmInfo: ...
+    def images(self, source: Json) -> Images: ...
+    def try_out(self, release: Json, user_values: Json) -> list[Finding]: ...
+    def kustomize(self, target: str) -> list[Json]: ...
+    def require(self, permissions: list[Json]) -> None: ...
+
+
 @dataclass
 class Part:
-    """One cluster role's share of the plan."""
+    """One cluster role's share of the plan, in the order in which it is applied. It holds no secret."""
 
     metadata: list[Json] = field(default_factory=list)
+    # Pull secrets to write, by name and namespace.
+    secrets: list[Json] = field(default_factory=list)
     release: Json | None = None
-    # Arguments for the module kubevirt_host_devices.
+    remove: list[Json] = field(default_factory=list)
+    put: list[Json] = field(default_factory=list)
+    # Arguments for the module kubevirt_host_devices, and what they would change.
     host_devices: Json | None = None
+    host_devices_diff: Json | None = None
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -35,6 +54,14 @@ def require(snapshot: Snapshot, *sections: str) -> None:
             raise Refusal(finding["code"], finding["subject"], finding["message"], finding["fix"])
 
 
+def running(snapshot: Snapshot, program: str) -> list[DaemonSet]:
+    return [each for each in snapshot["daemon_sets"] if any(name.endswith(program) for name in each["programs"])]
+
+
+def plugin_setting(variables: ClusterVariables, vendor: str) -> bool | None:
+    return {"intel": variables.intel_plugin, "amd": variables.amd_plugin}[vendor]
+
+
 @dataclass
 class Context:
     variables: ClusterVariables
@@ -42,14 +69,38 @@ class Context:
     snapshot: Snapshot
     members: list[Member]
     refused_vm_nodes: list[Node]
+    cluster: Cluster
+    helm: Callable[[], HelmInfo]
+
+    @cached_property
+    def node_uses(self) -> dict[str, Uses]:
+        return uses_by_node(self.members, self.snapshot["nodes"])
 
     @cached_property
     def uses(self) -> Uses:
-        return fleet_uses(self.members, self.snapshot["nodes"])
+        return set().union(*self.node_uses.values())
 
     @cached_property
     def nvidia_workloads(self) -> set[str]:
         return {workload for workload, pci_id in self.uses if is_nvidia(pci_id)}
+
+    @property
+    def driven(self) -> set[str]:
+        """The workloads whose GPUs are on NVIDIA's ordinary driver."""
+        return {"container", "passthrough"} if self.variables.vfio_owner == "dra" else {"container"}
+
+    @property
+    def sandboxed(self) -> set[str]:
+        """The workloads for which the operator has to treat Nodes apart."""
+        return self.nvidia_workloads - self.driven
+
+    @cached_property
+    def driven_nodes(self) -> list[Node]:
+        return [
+            node
+            for node in self.snapshot["nodes"]
+            if any(use in self.driven and is_nvidia(pci_id) for use, pci_id in self.node_uses[node["name"]])
+        ]
 
     @cached_property
     def operator(self) -> bool:
@@ -69,10 +120,18 @@ class Context:
         for_vms = self.scope.asked_for == KUBEVIRT or any(workload != "container" for workload, _ in self.uses)
         # Rows that the user gives, or once gave, are looked after even while no Node is for VMs.
         for_vms = for_vms or any(
-            self.variables.kubevirt.rows or OWNER in owners(each) for each in self.snapshot["kubevirts"]
+            self.variables.kubevirt.rows or OWNER in kubevirt_owners.record(each).get("added", {})
+            for each in self.snapshot["kubevirts"]
         )
-        needed = {OPERATOR: self.operator, DRA: self.dra, KUBEVIRT: for_vms}
+        plugins = {plugin.role: self._needs_plugin(vendor) for vendor, plugin in PLUGINS.items()}
+        needed = {OPERATOR: self.operator, DRA: self.dra, **plugins, KUBEVIRT: for_vms}
         return [part for part, is_needed in needed.items() if is_needed and part in self.scope.applies]
+
+    def label_values(self, label: str, wanted: Callable[[Member], str | None]) -> set[str]:
+        """Across the fleet, once this run has labelled its Nodes."""
+        values = {node["name"]: node["labels"].get(label) for node in self.snapshot["nodes"]}
+        values |= {member.node["name"]: wanted(member) for member in self.members if member.live}
+        return set(filter(None, values.values()))
 
     def namespace_changes(self, name: str) -> list[Json]:
         require(self.snapshot, "namespaces")
@@ -81,3 +140,10 @@ class Context:
             "namespaces", name, current, POD_SECURITY, {"created": True} if current is None else {}
         )
         return [change] if change else []
+
+    def _needs_plugin(self, vendor: str) -> bool:
+        plugin, setting = PLUGINS[vendor], plugin_setting(self.variables, vendor)
+        if setting is not None:
+            return setting
+        labelled = self.label_values(plugin.label, lambda member: "true" if vendor in member.host["plugins"] else None)
+        return bool(labelled) or self.scope.asked_for == plugin.role

@@ -1,114 +1,129 @@
-"""Plans the release of NVIDIA's DRA driver."""
+"""Plans NVIDIA's DRA driver: its release, unless the operator runs it, and the claim templates."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils._cluster.model import HelmInfo
+from ...module_utils._cluster.values import layered
 from ...module_utils._findings import Finding, error
-from ...module_utils._nested import Json, dig, merged
+from ...module_utils._nested import Json, dig
 from .. import _versions
+from .._dra import modes
 from .._dra.rules import Driver, dra_findings, enabled_gates
 from .._dra.values import SUBJECT, normalise
-from .._inputs.variables import ClusterVariables
 from .._tables import dra, operator
+from .._versions import Version
+from . import claims, distribution
 from .context import Context, Part
-from .releases import MARK, Chart, plan_release
+from .dra_hosts import host_findings
+from .releases import Chart, ReleasePlanner
 from .scope import OPERATOR
 
 RENAMED_IN = "0.4"
+CHART = Chart(
+    title=SUBJECT,
+    prefix="dra",
+    names=(dra.CHART_NAME, dra.FORMER_CHART_NAME),
+    mark_path="kubeletPlugin.podAnnotations",
+    default_version=dra.DEFAULT_VERSION,
+    oldest=_versions.parse(RENAMED_IN),
+)
 
 
-def _renamed(version: str | None) -> bool:
-    return Driver(_versions.parse(version or dra.DEFAULT_VERSION)).has(RENAMED_IN)
+def plan_dra(context: Context) -> Part:
+    if context.variables.gpu_cluster:
+        part, gates = Part(findings=gpu_cluster_findings(context)), modes.gates(context.variables)
+        values = modes.configured(context.variables)
+    else:
+        planner = ReleasePlanner(CHART, context)
+        part, values = _plan_release(context, planner), planner.values
+        gates = enabled_gates(dig(values, "featureGates", {}), Driver(planner.version))
+    claims.plan_templates(context, part, gates, values)
+    return part
 
 
-def chart(variables: ClusterVariables) -> Chart:
-    return Chart(
-        title=SUBJECT,
-        variable="gpuready_dra_chart",
-        names=(dra.CHART_NAME, dra.FORMER_CHART_NAME),
-        mark_path="kubeletPlugin.podAnnotations",
-        location=variables.dra_chart or (dra.CHART if _renamed(variables.dra_chart_version) else operator.REPOSITORY),
-        version=variables.dra_chart_version,
-        default_version=dra.DEFAULT_VERSION,
-        namespace=variables.dra_namespace,
-        plain_http=variables.chart_plain_http,
-    )
-
-
-def user_values(variables: ClusterVariables) -> Json:
-    return normalise(variables.dra_values)[0]
-
-
-def hands_out_gpus(variables: ClusterVariables) -> bool:
-    """The driver may be there for ComputeDomains alone."""
-    return bool(dig(user_values(variables), "resources.gpus.enabled", True))
-
-
-def needs_kubelet_gates(variables: ClusterVariables) -> bool:
-    """Reading them takes a request per node, so it is done only for a gate that needs them."""
-    newest = Driver(_versions.parse(dra.SERIES[-1]))
-    enabled = enabled_gates(user_values(variables).get("featureGates", {}), newest)
-    return any("kubelet" in needed.components for name, needed in dra.KUBERNETES_GATES.items() if name in enabled)
-
-
-def plan_dra(context: Context, helm: HelmInfo) -> Part:
-    variables, snapshot, ours = context.variables, context.snapshot, chart(context.variables)
-    in_operator = variables.driver_owner == "operator" and (context.operator or snapshot["cluster_policies"])
-    derived: Json = {
-        "gpuResourcesEnabledOverride": True,
-        "nvidiaDriverRoot": operator.DRIVER_ROOT if in_operator else "/",
-        # Keeps the plugin off VM nodes, where it would wait for a driver for ever.
-        "kubeletPlugin": {"podAnnotations": MARK, "nodeSelector": {dra.NODE_LABEL: "true"}},
-    }
-    user, findings = normalise(variables.dra_values)
-    values = merged(derived, user)
-    version, mismatch = ours.version_for_rules(helm, lambda each: each >= _versions.parse(RENAMED_IN))
-    name = dra.CHART_NAME if Driver(version).has(RENAMED_IN) else dra.FORMER_CHART_NAME
-    release, objections = plan_release(ours, helm, derived, user, name)
-    findings += [
-        *mismatch,
-        *objections,
-        *dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"]),
-        *_cluster_findings(context, values),
+def gpu_cluster_findings(context: Context) -> list[Finding]:
+    variables = context.variables
+    tag = str(dig(variables.operator_values, "draDriver.version"))
+    version = _versions.found_in(tag) or _versions.parse(dra.DEFAULT_VERSION)
+    findings = [
+        *normalise({"featureGates": dig(variables.operator_values, "draDriver.featureGates")})[1],
+        *modes.untranslatable(variables),
+        *_findings(context, modes.configured(variables) | {"gpuResourcesEnabledOverride": True}, version),
     ]
-    if release and release["before"]:
-        findings += _rename_findings(release["before"]["version"], release["after"]["version"], values)
-    return Part(context.namespace_changes(ours.namespace), release, findings=findings)
+    if _versions.parse(context.snapshot["version"]) < dra.KUBERNETES_BASELINE:
+        message = f"A GPUCluster needs Kubernetes {_versions.show(dra.KUBERNETES_BASELINE)} or later."
+        findings.append(error("dra_kubernetes_too_old", SUBJECT, message, "Upgrade Kubernetes."))
+    for release in CHART.releases(context.helm()):
+        message = f"The release {release['name']} runs it, and there is no way to move that to a GPUCluster."
+        findings.append(
+            error("dra_mode_conflict", SUBJECT, message, "Change gpuready_dra_mode, or uninstall it first.")
+        )
+    return findings
 
 
-def leftover_findings(context: Context, helm: HelmInfo) -> Iterator[Finding]:
+def leftover_findings(context: Context) -> Iterator[Finding]:
     """A DRA driver that hands out GPUs, where the device plugin is meant to."""
-    for release in chart(context.variables).releases(helm):
+    for release in CHART.releases(context.helm()):
         if dig(release["values"], "resources.gpus.enabled", True):
             message = f"The release {release['name']} hands out GPUs by DRA, and the device plugin would do so too."
             yield error("owner_conflict", SUBJECT, message, "Set gpuready_allocation: dra, or uninstall that release.")
 
 
-def _rename_findings(before: str, after: str, values: Json) -> Iterator[Finding]:
-    keeps_name = _renamed(after) and values.get("nameOverride") == dra.FORMER_CHART_NAME
-    if _renamed(before) != _renamed(after) and not keeps_name:
+def _plan_release(context: Context, planner: ReleasePlanner) -> Part:
+    variables, policies = context.variables, context.snapshot["cluster_policies"]
+    in_operator = variables.driver_owner == "operator" and (context.operator or policies)
+    derived: Json = {
+        "gpuResourcesEnabledOverride": True,
+        "nvidiaDriverRoot": operator.DRIVER_ROOT if in_operator else "/",
+        # Keeps the plugin off VM nodes, where it would wait for a driver for ever.
+        "kubeletPlugin": {"nodeSelector": {dra.NODE_LABEL: "true"}},
+    }
+    if folder := distribution.kubelet_folder(context):
+        derived["kubeletPlugin"]["kubeletRegistrarDirectoryPath"] = f"{folder}/plugins_registry"
+        derived["kubeletPlugin"]["kubeletPluginsDirectoryPath"] = f"{folder}/plugins"
+    if planner.current and not dig(planner.current["values"], "kubeletPlugin.nodeSelector", {}).get(dra.NODE_LABEL):
+        # A release that is taken over may serve Nodes that we have never labelled.
+        del derived["kubeletPlugin"]["nodeSelector"]
+    renamed = Driver(planner.version).has(RENAMED_IN)
+    home, name = (dra.CHART, dra.CHART_NAME) if renamed else (operator.REPOSITORY, dra.FORMER_CHART_NAME)
+    derived = layered(derived, modes.derived_gates(variables))
+    part = planner.plan(derived, modes.user_values(variables), home, name, {"nvidiaDriverRoot": "/"})
+    part.findings += _findings(context, planner.values, planner.version)
+    was_renamed = planner.current["chart"].startswith(dra.CHART_NAME) if planner.current else renamed
+    if was_renamed != renamed and (was_renamed or planner.values.get("nameOverride") != dra.FORMER_CHART_NAME):
+        message = f"The chart was renamed between {planner.installed} and {planner.wanted}."
         fix = f"To upgrade, set nameOverride: {dra.FORMER_CHART_NAME} in gpuready_dra_values. There is no way back."
-        yield error("dra_chart_renamed", SUBJECT, f"The chart was renamed between {before} and {after}.", fix)
+        part.findings.append(error("dra_chart_renamed", SUBJECT, message, fix))
+    if any(each["kind"] == "GPUCluster" for each in policies):
+        message = "The operator's GPUCluster runs it already."
+        part.findings.append(error("dra_mode_conflict", SUBJECT, message, "Set gpuready_dra_mode: gpu_cluster."))
+    return part
 
 
-def _cluster_findings(context: Context, values: Json) -> Iterator[Finding]:
-    snapshot, gpus = context.snapshot, dig(values, "resources.gpus.enabled", True)
-    if not any(each.startswith("resource.k8s.io/") for each in snapshot["api_versions"]):
+def _findings(context: Context, values: Json, version: Version) -> list[Finding]:
+    snapshot, gates = context.snapshot, enabled_gates(dig(values, "featureGates", {}), Driver(version))
+    return [
+        *normalise(context.variables.dra_values)[1],
+        *dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"]),
+        *_cluster_findings(context, values, gates),
+        *host_findings(context, values, gates),
+    ]
+
+
+def _cluster_findings(context: Context, values: Json, gates: set[str]) -> Iterator[Finding]:
+    snapshot, variables, gpus = context.snapshot, context.variables, dig(values, "resources.gpus.enabled", True)
+    if not claims.api_version(snapshot):
         message = f"Kubernetes {snapshot['version']} does not serve resource.k8s.io."
-        yield error(
-            "dra_api_missing", SUBJECT, message, f"Upgrade to {_versions.show(dra.KUBERNETES_BASELINE)} or later."
-        )
+        fix = f"Upgrade to {_versions.show(dra.KUBERNETES_BASELINE)} or later."
+        yield error("dra_api_missing", SUBJECT, message, fix)
     if gpus and OPERATOR not in context.parts and any(each["device_plugin"] for each in snapshot["cluster_policies"]):
         message = "The GPU Operator's device plugin is on, and would hand out the same GPUs."
-        yield error(
-            "owner_conflict", SUBJECT, message, "Turn it off: set gpuready_allocation: dra and run gpu_operator."
-        )
-    if not gpus and context.variables.allocation == "dra":
+        fix = "Turn it off: set gpuready_allocation: dra and run gpu_operator."
+        yield error("owner_conflict", SUBJECT, message, fix)
+    if not gpus and variables.allocation == "dra":
         message = "gpuready_allocation is dra, but resources.gpus.enabled is off, so nothing would hand out GPUs."
         yield error("owner_conflict", SUBJECT, message, "Remove that value from gpuready_dra_values.")
-    if not isinstance(dig(values, "kubeletPlugin.podAnnotations"), dict):
-        yield error(
-            "variable_invalid", SUBJECT, "The value kubeletPlugin.podAnnotations is not a mapping.", "Make it one."
-        )
+    if variables.vfio_owner == "dra" and (off := [gate for gate in dra.PASSTHROUGH_GATES if gate not in gates]):
+        message = f"gpuready_vfio_owner is dra, which needs {' and '.join(off)}."
+        yield error("owner_conflict", SUBJECT, message, "Use driver 0.4 or later, and do not turn those gates off.")

@@ -4,32 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Protocol, TypedDict
+from typing import TypedDict
 
 from ...module_utils._cluster.model import HelmInfo, Node, Snapshot
-from ...module_utils._findings import Finding, Refusal, error, errors
-from ...module_utils._nested import Json, merged
+from ...module_utils._findings import Finding, Refusal, errors
+from ...module_utils._nested import Json
+from .._dra import modes
 from .._inputs.variables import ClusterVariables
-from . import dra, operator, reboots
-from .cluster import member_findings, owner_findings, plan_cluster
-from .context import Context, Part, require
+from . import permissions, reboots
+from .cluster import CHARTS, USER_VALUES, member_findings, owner_findings, plan_cluster, variable_findings
+from .context import Cluster, Context, Part, require
 from .host import HostPlan
 from .nodes import Member, match_nodes
-from .releases import Chart, check_helm_pair
-from .scope import DRA, OPERATOR, Scope
-
-# The least that an install writes. A chart needs more, but an account with these is rarely short of the rest.
-RELEASE_WRITES = (("apiextensions.k8s.io", "customresourcedefinitions"), ("rbac.authorization.k8s.io", "clusterroles"))
-
-
-class Cluster(Protocol):
-    """The read-only questions that a plan asks. Each raises Refusal where it gets no answer."""
-
-    def snapshot(self, sections: list[str], namespaces: list[str], *, kubelets: bool) -> Snapshot: ...
-    def helm(self, charts: list[Chart], installing: list[Chart]) -> HelmInfo: ...
-    def kubernetes_core_version(self) -> str | None: ...
-    def render(self, release: Json, snapshot: Snapshot) -> None: ...
-    def require(self, permissions: list[Json]) -> None: ...
+from .releases import is_fixed
+from .scope import AMD, DRA, INTEL, OPERATOR, Scope
 
 
 class FleetPlan(TypedDict):
@@ -45,12 +33,8 @@ class FleetPlan(TypedDict):
     nodes: dict[str, str]
     operator: bool
     dra: bool
-    # By role: metadata, release and host_devices, where there is something to write.
+    # By role, the fields of its Part in which there is something to write.
     work: dict[str, Json]
-
-
-def release_values(role: str, release: Json, variables: ClusterVariables) -> Json:
-    return merged(release["derived"], (operator if role == OPERATOR else dra).user_values(variables))
 
 
 class FleetPlanner:
@@ -74,16 +58,14 @@ class FleetPlanner:
         self._changes_hosts = False
         self._helm = cache(self._read_helm)
 
-    def plan(self, variable_findings: list[Finding], earlier: FleetPlan | None = None) -> FleetPlan:
+    def plan(self, input_findings: list[Finding], earlier: FleetPlan | None = None) -> FleetPlan:
         """With an `earlier` plan the hosts have had their turn: only the cluster is planned, and refusals stand."""
-        plan, findings = self._plan, list(variable_findings)
+        plan, findings = self._plan, list(input_findings)
         for found in earlier["host_findings"].values() if earlier else ():
             self._add(errors(found))
         changes_hosts = self._changes_hosts = self._scope.changes_hosts and not earlier
         candidates = [host for host in self._hosts if changes_hosts and reboots.asks_for_reboot(host)]
-        if self._variables.vfio_owner == "dra":
-            message = "Passthrough by the DRA driver (gpuready_vfio_owner: dra) is not supported."
-            findings.append(error("unsupported", "cluster", message, "Use host or operator."))
+        findings += () if errors(findings) else variable_findings(self._variables, dra_used=self._with_dra)
         try:
             snapshot = self._read(draining=bool(candidates)) if self._scope.cluster else None
             nodes = self._match(self._hosts, snapshot) if snapshot else {}
@@ -107,7 +89,7 @@ class FleetPlanner:
         members, unread = list(filter(reboots.may_be_drained, self._hosts)), None
         try:
             if snapshot is None and members and self._variables.use_cluster:
-                snapshot = self._cluster.snapshot(["occupants"] if candidates else [], [], kubelets=False)
+                snapshot = self._cluster.snapshot(["occupants"] if candidates else [])
                 nodes = self._match(members, snapshot)
             self._plan["draining"] = [host["name"] for host in candidates if host["drain"] and host["name"] in nodes]
             if snapshot and self._plan["draining"]:
@@ -144,17 +126,17 @@ class FleetPlanner:
 
     def _read(self, *, draining: bool) -> Snapshot:
         variables, applies = self._variables, self._scope.applies
+        for_dra = self._with_dra and bool(applies & {DRA, OPERATOR} if variables.gpu_cluster else DRA in applies)
         wanted = {
             "cluster_policies": True,
             **dict.fromkeys(("kubevirts", "vm_devices", "namespaces"), bool(applies)),
-            "component_gates": self._with_dra and DRA in applies,
+            **dict.fromkeys(("component_gates", "claim_templates", "dra_devices"), for_dra),
+            "daemon_sets": bool(applies & {OPERATOR, INTEL, AMD}),
+            "pull_secrets": bool(applies and variables.pull_secrets),
             "occupants": draining,
         }
-        return self._cluster.snapshot(
-            [section for section, is_wanted in wanted.items() if is_wanted],
-            [variables.operator_namespace, variables.dra_namespace],
-            kubelets=dra.needs_kubelet_gates(variables),
-        )
+        sections = [section for section, is_wanted in wanted.items() if is_wanted]
+        return self._cluster.snapshot(sections, kubelets=modes.needs_kubelet_gates(variables))
 
     def _match(self, hosts: list[HostPlan], snapshot: Snapshot) -> dict[str, Node]:
         nodes, findings = match_nodes(hosts, snapshot["nodes"])
@@ -163,12 +145,14 @@ class FleetPlanner:
         return nodes
 
     def _read_helm(self) -> HelmInfo:
-        charts = {OPERATOR: operator.chart(self._variables), DRA: dra.chart(self._variables)}
-        wanted = {OPERATOR: self._variables.operator is not False, DRA: self._with_dra}
-        installing = [chart for role, chart in charts.items() if wanted[role] and role in self._scope.applies]
-        helm = self._cluster.helm(list(charts.values()), installing)
-        check_helm_pair(helm["version"], self._cluster.kubernetes_core_version())
-        return helm
+        variables = self._variables
+        locations = {
+            OPERATOR: variables.operator_chart if variables.operator is not False else None,
+            DRA: variables.dra_chart if self._with_dra and not variables.gpu_cluster else None,
+            AMD: variables.amd_chart if variables.amd_plugin is not False else None,
+        }
+        fixed = [each for role, each in locations.items() if each and is_fixed(each) and role in self._scope.applies]
+        return self._cluster.helm([name for chart in CHARTS.values() for name in chart.names], fixed)
 
     def _comes_live(self, host: HostPlan) -> bool:
         return host["name"] in self._rebooting or (self._changes_hosts and host["comes_live"])
@@ -181,9 +165,8 @@ class FleetPlanner:
         ]
         refused = {host["name"] for host in self._hosts if host["workload"] != "container"}
         refused -= {host["name"] for host in hosts}
-        return Context(
-            self._variables, self._scope, snapshot, members, [nodes[name] for name in nodes if name in refused]
-        )
+        held = [nodes[name] for name in nodes if name in refused]
+        return Context(self._variables, self._scope, snapshot, members, held, self._cluster, self._helm)
 
     def _plan_cluster(self, snapshot: Snapshot, nodes: dict[str, Node]) -> list[Finding]:
         # A refused host takes no part in the work, but what it will need of the cluster is checked now.
@@ -191,15 +174,13 @@ class FleetPlanner:
         for member in everyone.members:
             self._add(list(member_findings(everyone, member)))
         context = self._context(self._sound_hosts(), snapshot, nodes)
-        parts = plan_cluster(context, self._helm)
+        parts = plan_cluster(context)
         findings = [*owner_findings(everyone), *(finding for part in parts.values() for finding in part.findings)]
         if len(self._sound_hosts()) < len(self._hosts):
-            findings += errors(
-                finding for part in plan_cluster(everyone, self._helm).values() for finding in part.findings
-            )
+            findings += errors(finding for part in plan_cluster(everyone).values() for finding in part.findings)
         self._plan["operator"], self._plan["dra"] = (
             everyone.operator,
-            context.dra and dra.hands_out_gpus(self._variables),
+            context.dra and modes.hands_out_gpus(self._variables),
         )
         for role, part in parts.items():
             if work := {key: value for key, value in vars(part).items() if value and key != "findings"}:
@@ -211,24 +192,12 @@ class FleetPlanner:
         for role, part in parts.items():
             try:
                 if part.release and not errors(part.findings):
-                    values = release_values(role, part.release, self._variables)
-                    self._cluster.render({**part.release, "values": values}, snapshot)
+                    yield from self._cluster.try_out(part.release, USER_VALUES[role](self._variables))
             except Refusal as refusal:
                 yield refusal.finding
-        permissions = {repr(each): each for part in parts.values() for each in _permissions(part, snapshot)}
+        needed = {repr(each): each for part in parts.values() for each in permissions.needed_by(part, snapshot)}
         try:
-            if permissions:
-                self._cluster.require(list(permissions.values()))
+            if needed:
+                self._cluster.require(list(needed.values()))
         except Refusal as refusal:
             yield refusal.finding
-
-
-def _permissions(part: Part, snapshot: Snapshot) -> Iterator[Json]:
-    for change in part.metadata:
-        yield {"verb": "create" if change["create"] else "patch", "group": "", "resource": change["plural"]}
-    if part.release:
-        yield {"verb": "create", "group": "", "resource": "secrets", "namespace": part.release["namespace"]}
-        yield from ({"verb": "create", "group": group, "resource": resource} for group, resource in RELEASE_WRITES)
-    if part.host_devices:
-        namespace = snapshot["kubevirts"][0]["metadata"]["namespace"]
-        yield {"verb": "patch", "group": "kubevirt.io", "resource": "kubevirts", "namespace": namespace}

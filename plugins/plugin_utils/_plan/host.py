@@ -12,9 +12,11 @@ from ...module_utils._minikube.profile import Observed
 from ...module_utils._software.facts import Software
 from .. import _names
 from .._inputs.variables import ClusterVariables, HostVariables
+from . import node_profile
 from .bindings import plan_bindings
 from .kernel_args import plan_kernel_args
 from .minikube import plan_minikube
+from .node_profile import Division, Stack
 from .scope import BOOT_PARTS, DRIVER, IOMMU, MINIKUBE, TOOLKIT, VFIO, Scope
 from .selection import Selection, moving_with
 from .software import plan_software
@@ -66,6 +68,11 @@ class HostPlan(TypedDict):
     wrong_vendors: str | None
     host_nvidia_driver: bool
     kubelet: bool
+    division: Division
+    # None for a host that was not read.
+    stack: Stack | None
+    # The vendors, other than NVIDIA, whose device plugin it needs.
+    plugins: list[str]
     # By step, what this run has to do.
     work: dict[str, dict[str, Any]]
     # Whether the next boot is as wanted, and whether the running system is.
@@ -96,6 +103,9 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "wrong_vendors": None,
         "host_nvidia_driver": False,
         "kubelet": False,
+        "division": node_profile.division(variables),
+        "stack": None,
+        "plugins": [],
         "work": {},
         "staged": False,
         "live": False,
@@ -130,7 +140,9 @@ def plan_host(
 
     steps = _boot_steps(name, facts, chosen, gpus, variables, cluster, scope)
     if reading["software"]:
-        ids = [gpu["id"] or "10de:0000" for gpu, use in uses if use == "container" and gpu in nvidia]
+        # The DRA driver finds a GPU through NVIDIA's driver, and moves it to VFIO only for a claim.
+        driven = ("container", "passthrough") if cluster.vfio_owner == "dra" else ("container",)
+        ids = [gpu["id"] or "10de:0000" for gpu, use in uses if use in driven and gpu in nvidia]
         steps |= plan_software(name, facts, reading["software"], ids, variables, cluster, scope)
     if reading["minikube"] and not (absent and variables.minikube_state == "started"):
         steps[MINIKUBE] = plan_minikube(name, facts, reading["software"], reading["minikube"], variables, steps)
@@ -147,6 +159,12 @@ def plan_host(
         "wrong_vendors": _wrong_vendors(facts, variables),
         "host_nvidia_driver": facts["host_nvidia_driver"],
         "kubelet": facts["kubelet"],
+        "stack": node_profile.stack(
+            facts, reading["software"], variables, work, iommu_staged=IOMMU in steps and steps[IOMMU].reboot_owed
+        ),
+        "plugins": node_profile.plugin_vendors(
+            [gpu for gpu, use in uses if use == "container"], facts["gpus"], variables
+        ),
         "work": work,
         "boot_id": facts["boot_id"],
         "staged": not any(step.work or step.blockers for key, step in steps.items() if key in BOOT_STEPS),
@@ -199,11 +217,11 @@ def _choose(
 ) -> tuple[list[Display], list[Finding]]:
     if variables.workload != "passthrough":
         return [], _unused_intent(name, gpus, variables)
-    by_operator = cluster.vfio_owner == "operator"
-    selection = Selection(name, facts, [gpu for gpu in gpus if gpu["vendor"] == "nvidia" or not by_operator], variables)
-    chosen, findings = selection.choose(with_switches=not by_operator), selection.findings
-    if by_operator and any(gpu["vendor"] != "nvidia" for gpu in chosen):
-        message = "gpuready_vfio_owner is operator, which binds only NVIDIA GPUs, but others are selected."
+    in_cluster = cluster.vfio_owner != "host"
+    selection = Selection(name, facts, [gpu for gpu in gpus if gpu["vendor"] == "nvidia" or not in_cluster], variables)
+    chosen, findings = selection.choose(with_switches=not in_cluster), selection.findings
+    if in_cluster and any(gpu["vendor"] != "nvidia" for gpu in chosen):
+        message = f"gpuready_vfio_owner is {cluster.vfio_owner}, which binds only NVIDIA GPUs, but others are selected."
         findings.append(error("owner_conflict", name, message, "Set gpuready_vfio_owner: host."))
     if chosen and not facts["iommu"]["active"]:
         message = "Its IOMMU groups are unknown until the IOMMU is on. At boot, a GPU in a shared group is left alone."

@@ -1,45 +1,167 @@
-"""Plans KubeVirt's gate and allow-list."""
+"""Plans KubeVirt's gates, its allow-list and its handling of mdevs."""
 
 from __future__ import annotations
 
-from ...module_utils._cluster.kubevirt_merge import Request, only, plan_change
-from ...module_utils._cluster.kubevirt_rows import EXTERNAL, PCI, Rows, clash, describe
-from ...module_utils._findings import error
-from .._allow_list import appended, default_rows, pci_rows, without
-from .._tables.kubevirt import HOST_DEVICES_GATE
+from collections.abc import Iterator
+
+from ...module_utils._cluster import kubevirt_owners
+from ...module_utils._cluster.kubevirt_merge import Change, Request, subject_of
+from ...module_utils._cluster.kubevirt_rows import (
+    EXTERNAL,
+    MDEV,
+    MDEV_CONFIGURATION,
+    MDEV_GATE,
+    NAME,
+    PCI,
+    Rows,
+    clash,
+    describe,
+    selector,
+)
+from ...module_utils._findings import Finding, error, warning
+from ...module_utils._nested import Json, dig
+from .. import _advertised, _allow_list, _names, _versions
+from .._allow_list import appended, default_rows, without
+from .._tables import kubevirt as table
+from .._tables.operator import VGPU_LABEL
 from .._versions import Version
+from . import sharing
 from .context import OWNER, Context, Part, require
+from .nodes import SRIOV
+
+SUBJECT = "KubeVirt"
+
+
+def version_of(kubevirt: Json) -> Version | None:
+    return _versions.found_in(kubevirt.get("version") or "")
+
+
+def needed_gates(version: Version | None, *, allow_list: bool, dra: bool) -> list[str]:
+    gates = [table.HOST_DEVICES_GATE] * allow_list
+    if version and version < table.GATE_DEFAULT_SINCE[table.GPU_GATE]:
+        gates.append(table.GPU_GATE)
+    if dra and not (version and version >= table.GATE_DEFAULT_SINCE[table.DRA_GATE]):
+        gates.append(table.DRA_GATE)
+    return gates
 
 
 def plan_kubevirt(context: Context, plugin: Version) -> Part:
     require(context.snapshot, "kubevirts", "vm_devices")
-    settings, part = context.variables.kubevirt, Part()
-    ids = sorted(pci_id for workload, pci_id in context.uses if workload == "passthrough")
-    fleet = pci_rows(ids, plugin, operator=context.operator)
-    for row in fleet[PCI]:
-        for rival in settings.rows.get(PCI, []):
-            if row[EXTERNAL] and clash(PCI, row, rival):
-                message = (
-                    f"The operator advertises {describe(PCI, row)}, which clashes with your {describe(PCI, rival)}."
-                )
-                part.findings.append(
-                    error("kubevirt_row_conflict", "KubeVirt", message, "Take the row out of gpuready_kubevirt.")
-                )
-
-    required = appended(fleet, settings.rows)
+    variables, kubevirt = context.variables, kubevirt_owners.only(context.snapshot["kubevirts"])
+    fleet, by_dra = _fleet_rows(context, plugin), variables.vfio_owner == "dra"
+    required = appended(fleet, variables.kubevirt.rows)
     defaults: Rows = {}
-    variants = {workload for workload, _ in context.uses} - {"container"} or {"passthrough"}
-    for variant in () if settings.replace_defaults else sorted(variants):
+    # Claims bypass the allow-list, so for them none is made.
+    variants = {use for use, _ in context.uses} - context.driven or (set() if by_dra else {"passthrough"})
+    for variant in (
+        () if variables.kubevirt.replace_defaults or variables.kubevirt_strict else sorted(variants - {SRIOV})
+    ):
         defaults |= without(default_rows(variant, plugin, operator=context.operator), required)
-    request = Request(required, [HOST_DEVICES_GATE], True, defaults, settings.mdev_configuration, OWNER)
-    change = plan_change(only(context.snapshot["kubevirts"]), request, lambda: context.snapshot["vm_devices"])
-    part.findings += change.findings
+    mdev_gates, mdev_configuration = _mdev_handling(context, kubevirt)
+    gates = needed_gates(version_of(kubevirt), allow_list=bool(variants or required), dra=by_dra) + mdev_gates
+    request = Request(required, gates, True, defaults, mdev_configuration, OWNER, variables.kubevirt_patch_managed)
+    change = kubevirt_owners.plan_change(kubevirt, request, lambda: context.snapshot["vm_devices"])
+    part = Part(findings=[*_row_findings(context, fleet), *_version_findings(context, kubevirt), *change.findings])
+    part.findings += _strays(change, fleet) if variables.kubevirt_strict else ()
+    if _operator_makes_mdevs(context) and _kubevirt_makes_mdevs(context, kubevirt):
+        message = "It is told to make mdevs, so it also deletes those of NVIDIA's manager that no row permits."
+        fix = "Set vgpuDeviceManager.enabled: false in gpuready_operator_values, or remove mediatedDeviceTypes."
+        part.findings.append(warning("mdev_two_owners", SUBJECT, message, fix))
     if change.patch:
         part.host_devices = {
             "permitted_host_devices": required,
             "optional_host_devices": defaults,
-            "feature_gates": request.gates,
-            "mediated_devices_configuration": request.mdev_configuration,
+            "feature_gates": gates,
+            "mediated_devices_configuration": mdev_configuration,
             "owner": OWNER,
+            "patch_managed": request.patch_managed,
         }
+        part.host_devices_diff = {"title": subject_of(change.target), "before": change.before, "after": change.after}
     return part
+
+
+def _fleet_rows(context: Context, plugin: Version) -> Rows:
+    cards: set[tuple[str, str, bool]] = set()
+    vgpus = set(
+        map(_allow_list.mdev_type, context.label_values(VGPU_LABEL, lambda each: sharing.labels(each)[VGPU_LABEL]))
+    )
+    for node in context.snapshot["nodes"]:
+        uses = context.node_uses[node["name"]]
+        whole = [pci_id for use, pci_id in uses if use == "passthrough" and use not in context.driven]
+        external = list(filter(_names.is_nvidia, whole)) if context.operator else []
+        names = _advertised.passthrough_names(node, external, plugin)
+        cards |= {(each, names.get(each) or _names.resource_name(each, plugin), each in names) for each in whole}
+        cards |= {(pci_id, _names.sriov_resource_name(pci_id, plugin), False) for use, pci_id in uses if use == SRIOV}
+        if context.operator and any(use == "vgpu" for use, _ in uses):
+            vgpus |= set(map(_names.mdev_type_of, _advertised.vgpu_resources(node)))
+    return {
+        PCI: [_allow_list.pci_row(*card) for card in sorted(cards)],
+        MDEV: [_allow_list.mdev_row(each, external=context.operator) for each in sorted(filter(None, vgpus))],
+    }
+
+
+def _operator_makes_mdevs(context: Context) -> bool:
+    switch = dig(context.variables.operator_values, "vgpuDeviceManager.enabled", True)
+    return context.operator and "vgpu" in context.nvidia_workloads and str(switch).lower() != "false"
+
+
+def _kubevirt_makes_mdevs(context: Context, kubevirt: Json) -> bool:
+    current = dig(kubevirt_owners.target(kubevirt), f"spec.configuration.{MDEV_CONFIGURATION}", {})
+    return any(
+        value for key, value in (current | context.variables.kubevirt.mdev_configuration).items() if key != "enabled"
+    )
+
+
+def _mdev_handling(context: Context, kubevirt: Json) -> tuple[list[str], Json]:
+    """virt-handler deletes the mdevs that it did not make, unless it is told to keep away from them all."""
+    configuration, version = dict(context.variables.kubevirt.mdev_configuration), version_of(kubevirt)
+    protect = _operator_makes_mdevs(context) and not _kubevirt_makes_mdevs(context, kubevirt)
+    if "hyperconverged" in kubevirt or (
+        version < table.MDEV_SWITCH_SINCE if version else "enabled" not in configuration
+    ):
+        return [MDEV_GATE] * (not configuration.pop("enabled", not protect)), configuration
+    return [], ({"enabled": False} if protect else {}) | configuration
+
+
+def _row_findings(context: Context, fleet: Rows) -> Iterator[Finding]:
+    for row in fleet[PCI]:
+        for rival in context.variables.kubevirt.rows.get(PCI, []) if row[EXTERNAL] else ():
+            if clash(PCI, row, rival):
+                message = (
+                    f"The operator advertises {describe(PCI, row)}, which clashes with your {describe(PCI, rival)}."
+                )
+                yield error("kubevirt_row_conflict", SUBJECT, message, "Take the row out of gpuready_kubevirt.")
+    for use, pci_id in sorted(context.uses):
+        if use == SRIOV and ("passthrough", pci_id) in context.uses and "passthrough" not in context.driven:
+            message = f"{pci_id} is passed through whole and divided by SR-IOV, and KubeVirt knows both by that one id."
+            yield error("kubevirt_row_conflict", SUBJECT, message, "Use that model in one of the two ways.")
+
+
+def _version_findings(context: Context, kubevirt: Json) -> Iterator[Finding]:
+    version = version_of(kubevirt)
+    needs = {
+        "Passthrough by DRA": (context.variables.vfio_owner == "dra", table.DRA_SINCE),
+        "vGPU by SR-IOV": (SRIOV in context.nvidia_workloads, table.SRIOV_VGPU_SINCE),
+    }
+    for user, (is_used, since) in needs.items():
+        need = f"{user} needs KubeVirt {_versions.show(since[:2])} or later"
+        if is_used and version is None:
+            yield warning("kubevirt_too_old", SUBJECT, f"{need}, and its version is unknown.", "Check its status.")
+        elif is_used and version and version < since:
+            yield error("kubevirt_too_old", SUBJECT, f"{need}, but it is {_versions.show(version)}.", "Upgrade it.")
+    disabled = dig(kubevirt, "spec.configuration.developerConfiguration.disabledFeatureGates", [])
+    if context.variables.vfio_owner == "dra" and table.DRA_GATE in disabled:
+        message = f"The gate {table.DRA_GATE} is needed, but is listed in disabledFeatureGates."
+        yield error("kubevirt_gate_disabled", SUBJECT, message, "Take it off that list.")
+
+
+def _strays(change: Change, fleet: Rows) -> Iterator[Finding]:
+    """Rows that are not ours to remove. Only NVIDIA's ids are sure to be GPUs."""
+    ids, types = ({selector(kind, row) for row in fleet[kind]} for kind in (PCI, MDEV))
+    names = [
+        row[NAME] for row in change.after[PCI] if _names.is_nvidia(selector(PCI, row)) and selector(PCI, row) not in ids
+    ]
+    names += [row[NAME] for row in change.after[MDEV] if selector(MDEV, row) not in types]
+    if names:
+        message = f"gpuready_kubevirt_strict is on, but rows of yours or of others permit {', '.join(names)}."
+        yield warning("kubevirt_not_strict", SUBJECT, message, "Remove those rows, once no VM uses them.")

@@ -14,8 +14,9 @@ from .._names import is_nvidia
 from .._tables.operator import OPERANDS_LABEL, WORKLOAD_LABEL
 from .host import HostPlan
 
-# What GPUs are used for: pairs of workload and vendor:device id.
+# What GPUs are used for: pairs of workload and vendor:device id. vGPU by SR-IOV counts as a workload of its own.
 Uses = set[tuple[str, str]]
+SRIOV = "vgpu_sriov"
 
 
 @dataclass
@@ -29,7 +30,8 @@ class Member:
 
     @property
     def uses(self) -> Uses:
-        wanted = {(gpu["workload"], gpu["id"]) for gpu in self.host["gpus"]}
+        renamed = {"vgpu": SRIOV} if self.host["division"]["sriov"] else {}
+        wanted = {(renamed.get(gpu["workload"], gpu["workload"]), gpu["id"]) for gpu in self.host["gpus"]}
         return wanted if self.live else wanted | recorded_uses(self.node)
 
     @property
@@ -83,13 +85,11 @@ def recorded_uses(node: Node) -> Uses:
     return {(workload, pci_id) for workload, ids in gpus.items() for pci_id in ids}
 
 
-def fleet_uses(members: list[Member], nodes: Iterable[Node]) -> Uses:
+def uses_by_node(members: list[Member], nodes: Iterable[Node]) -> dict[str, Uses]:
     """This run's hosts speak for their Nodes, and every other Node's record speaks for it."""
     present = {member.node["name"]: member for member in members}
     return {
-        use
-        for node in nodes
-        for use in (present[node["name"]].uses if node["name"] in present else recorded_uses(node))
+        node["name"]: present[node["name"]].uses if node["name"] in present else recorded_uses(node) for node in nodes
     }
 
 

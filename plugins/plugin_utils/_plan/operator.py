@@ -2,78 +2,71 @@
 
 from __future__ import annotations
 
-import re
+import json
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ...module_utils._cluster.model import HelmInfo, Snapshot
-from ...module_utils._findings import Finding, error
-from ...module_utils._nested import Json, dig, merged
+from ...module_utils._cluster.model import Snapshot
+from ...module_utils._cluster.values import layered
+from ...module_utils._findings import Finding, error, warning
+from ...module_utils._nested import Json, dig
 from .. import _names, _versions
+from .._dra import modes
 from .._inputs import coerce
 from .._inputs.variables import ClusterVariables
 from .._tables import dra, operator
+from .._tables.vendors import NFD_WORKER
 from .._versions import Version
-from .context import Context, Part, require
-from .releases import MARK, Chart, plan_release
+from . import distribution, sharing
+from .context import Context, Part, require, running
+from .nodes import SRIOV
+from .releases import Chart, ReleasePlanner
 
 TITLE = "GPU Operator"
+CHART = Chart(
+    title=TITLE,
+    prefix="operator",
+    names=(operator.CHART_NAME,),
+    mark_path="operator.annotations",
+    default_version=operator.DEFAULT_VERSION,
+    oldest=min(operator.PLUGIN_SINCE),
+    plain_secret_names=True,
+    borrows=("resource.nvidia.com",),
+)
 # Values that follow from a variable, so that each thing has one owner.
 DECIDED_BY = {
     "sandboxWorkloads.enabled": "gpuready_workload",
     "driver.enabled": "gpuready_driver_owner",
     "devicePlugin.enabled": "gpuready_allocation",
     "vfioManager.enabled": "gpuready_vfio_owner",
+    "gpuCluster.deployCR": "gpuready_dra_mode",
 }
-TEXT_ONLY = re.compile(r"^data$|annotations$|labels$|selector$", re.IGNORECASE)
-
-
-def chart(variables: ClusterVariables) -> Chart:
-    return Chart(
-        title=TITLE,
-        variable="gpuready_operator_chart",
-        names=(operator.CHART_NAME,),
-        mark_path="operator.annotations",
-        location=variables.operator_chart or operator.REPOSITORY,
-        version=variables.operator_chart_version,
-        default_version=operator.DEFAULT_VERSION,
-        namespace=variables.operator_namespace,
-        plain_http=variables.chart_plain_http,
-    )
+VGPU_IMAGE_FIX = (
+    "Build one from your licensed host driver, with the folder vgpu-manager of NVIDIA/gpu-driver-container, and push "
+    "it as REPOSITORY/vgpu-manager:VERSION-OS. Set vgpuManager.repository and .version in gpuready_operator_values."
+)
 
 
 def user_values(variables: ClusterVariables) -> Json:
-    """To a template, "false" in quotes is true."""
-
-    def switched(key: str, value: Any) -> Any:
-        if isinstance(value, dict) and not TEXT_ONLY.search(key):
-            return {name: switched(name, item) for name, item in value.items()}
-        if key == "enabled" or str(value).lower() in ("true", "false"):
-            with suppress(ValueError):
-                return coerce.boolean(value)
-        return value
-
-    return {key: switched(key, value) for key, value in variables.operator_values.items()}
+    return coerce.with_switches(variables.operator_values)
 
 
-def plan_operator(context: Context, helm: HelmInfo) -> tuple[Part, Version]:
-    """Also gives the version of the KubeVirt device plugin that the release will run."""
-    require(context.snapshot, "cluster_policies")
-    ours, derived, user = chart(context.variables), _derived(context), user_values(context.variables)
-    values = merged(derived, user)
-    version, findings = ours.version_for_rules(helm, lambda each: each >= min(operator.PLUGIN_SINCE))
-    release, objections = plan_release(ours, helm, derived, user, operator.CHART_NAME)
-    findings += [*objections, *_value_findings(derived, values), *_numbers_for_versions(user)]
-    if context.snapshot["cluster_policies"] and not ours.releases(helm):
-        message = "There is a ClusterPolicy, but no Helm release: OLM or a GitOps tool installed the operator."
-        findings.append(error("release_foreign", TITLE, message, "Uninstall it, or go on managing it there."))
-    plugin = _versions.in_force(operator.PLUGIN_SINCE, version)
-    if plugin is None:
-        fix = f"Use {_versions.show(min(operator.PLUGIN_SINCE))} or later."
-        findings.append(error("operator_too_old", TITLE, f"The chart's version is {_versions.show(version)}.", fix))
-    part = Part(context.namespace_changes(ours.namespace), release, findings=findings)
-    return part, _plugin(dig(values, "sandboxDevicePlugin.version")) or plugin or operator.NEWEST_PLUGIN
+def plan_operator(context: Context) -> tuple[Part, Version]:
+    """Also gives the version of the KubeVirt device plugin that the operator will run."""
+    require(context.snapshot, "cluster_policies", "daemon_sets")
+    planner, user = ReleasePlanner(CHART, context), user_values(context.variables)
+    if planner.current is None and distribution.is_openshift(context):
+        return Part(findings=[_left_to_olm(context)]), installed_plugin(context.snapshot, context.variables)
+    derived = _derived(context, planner, user)
+    part = planner.plan(derived, user, operator.REPOSITORY, operator.CHART_NAME, _defaults(planner, derived))
+    part.findings += [
+        *_value_findings(context, derived, planner.values),
+        *sharing.value_findings(context, derived, planner.values, TITLE),
+        *_installation_findings(context, planner),
+    ]
+    plugin = _versions.in_force(operator.PLUGIN_SINCE, planner.version)
+    return part, _plugin(dig(planner.values, "sandboxDevicePlugin.version")) or plugin or operator.NEWEST_PLUGIN
 
 
 def installed_plugin(snapshot: Snapshot, variables: ClusterVariables) -> Version:
@@ -90,49 +83,91 @@ def _plugin(tag: Any) -> Version | None:
     return None
 
 
-def _derived(context: Context) -> Json:
-    variables = context.variables
-    ours = variables.driver_owner == "operator"
+def _owners(context: Context) -> Json:
+    ours = context.variables.driver_owner == "operator"
     values: Json = {
-        "operator": {"annotations": MARK},
-        "sandboxWorkloads": {"enabled": bool(context.nvidia_workloads - {"container"})},
+        "sandboxWorkloads": {"enabled": bool(context.sandboxed)},
         "driver": {"enabled": ours},
         "toolkit": {"enabled": ours},
         "devicePlugin": {"enabled": not context.dra},
-        "vfioManager": {"enabled": variables.vfio_owner == "operator"},
+        "vfioManager": {"enabled": context.variables.vfio_owner == "operator"},
     }
-    if "vgpu" in context.nvidia_workloads:
-        values["vgpuManager"] = {"enabled": ours}
-    if context.dra and ours:
+    return values | ({"vgpuManager": {"enabled": ours}} if context.sandboxed & {"vgpu", SRIOV} else {})
+
+
+def _derived(context: Context, planner: ReleasePlanner, user: Json) -> Json:
+    variables, owners = context.variables, _owners(context)
+    # The chart's hook would put its older ComputeDomain CRDs over the DRA driver's.
+    layers = [owners, {"operator": {"upgradeCRD": False}}, sharing.operator_values(context)]
+    workers = running(context.snapshot, NFD_WORKER)
+    if workers and planner.name not in {each["release"] for each in workers}:
+        layers.append({"nfd": {"enabled": False}})
+    if variables.gpu_cluster:
+        driver = {"nvidiaDriverCRD": {"enabled": owners["driver"]["enabled"]}}
+        resources = {"clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}, "driver": driver}
+        return layered(*layers, resources, modes.as_operator_values(variables))
+    if dig(user, "toolkit.enabled", owners["toolkit"]["enabled"]) and not dig(user, "cdi.nriPluginEnabled"):
+        if paths := _versions.in_force(distribution.paths(context).toolkit, planner.version):
+            layers.append({"toolkit": {"env": [{"name": name, "value": path} for name, path in paths.items()]}})
+        if context.dra and planner.version < operator.CDI_DEFAULT_SINCE:
+            layers.append({"cdi": {"enabled": True}})
+    if context.dra and owners["driver"]["enabled"]:
         # Lets a driver upgrade evict the DRA plugin first.
-        values["driver"]["manager"] = {"env": [{"name": "NODE_LABEL_FOR_GPU_POD_EVICTION", "value": dra.NODE_LABEL}]}
-    return values
+        eviction = {"name": "NODE_LABEL_FOR_GPU_POD_EVICTION", "value": dra.NODE_LABEL}
+        layers.append({"driver": {"manager": {"env": [eviction]}}})
+    return layered(*layers)
 
 
-def _value_findings(derived: Json, values: Json) -> Iterator[Finding]:
+def _defaults(planner: ReleasePlanner, derived: Json) -> Json:
+    """What a release has on without saying so. A vfio-manager that is switched off unbinds every GPU."""
+    sandboxed = planner.current and dig(planner.current["values"], "sandboxWorkloads.enabled")
+    on = ["driver", "toolkit", "devicePlugin", *["vfioManager"] * bool(sandboxed)]
+    return {f"{name}.enabled": True for name in on if name in derived}
+
+
+def _left_to_olm(context: Context) -> Finding:
+    message = "On OpenShift OLM owns the operator, so only the Nodes are labelled for it."
+    needed = json.dumps(layered(_owners(context), sharing.operator_values(context))).replace('"', "'")
+    return warning("operator_unmanaged", TITLE, message, f"Install it from OperatorHub, with these settings: {needed}")
+
+
+def _value_findings(context: Context, derived: Json, values: Json) -> Iterator[Finding]:
     for path, variable in DECIDED_BY.items():
-        wanted, given = dig(derived, path), dig(values, path)
+        wanted, given = dig(derived, path, False), dig(values, path, False)
         # Sandboxing may be turned on ahead of the first VM node.
         if given != wanted and not (path == "sandboxWorkloads.enabled" and given is True):
-            message = f"gpuready_operator_values sets {path} to {str(given).lower()}, against {variable}."
+            message = f"The operator's values set {path} to {str(given).lower()}, against {variable}."
             yield error("owner_conflict", TITLE, message, f"Remove that value, and say it with {variable}.")
-    if dig(values, "vgpuManager.enabled") and not (
-        dig(values, "vgpuManager.repository") and dig(values, "vgpuManager.version")
+    if context.sandboxed and dig(values, "sandboxWorkloads.mode") == "kata":
+        message = "sandboxWorkloads.mode is kata, in which the VM nodes' GPUs go to Kata and not to KubeVirt."
+        yield error("owner_conflict", TITLE, message, "Remove that value.")
+    if context.dra and dig(values, "toolkit.enabled") and dig(values, "cdi.enabled") is False:
+        yield error("dra_needs_cdi", TITLE, "cdi.enabled is off, and DRA works only through CDI.", "Remove that value.")
+    if dig(values, "vgpuManager.enabled") and not all(
+        dig(values, f"vgpuManager.{key}") for key in ("repository", "version")
     ):
         message = "A node is for vGPU, but no vGPU manager image is named. NVIDIA publishes none."
-        fix = (
-            "Build one from your licensed driver; set vgpuManager.repository and .version in gpuready_operator_values."
-        )
-        yield error("vgpu_image_missing", TITLE, message, fix)
-    if not isinstance(dig(values, "operator.annotations"), dict):
-        yield error("variable_invalid", TITLE, "The value operator.annotations is not a mapping.", "Make it one.")
+        yield error("vgpu_image_missing", TITLE, message, VGPU_IMAGE_FIX)
 
 
-def _numbers_for_versions(values: Json, path: str = "gpuready_operator_values") -> Iterator[Finding]:
-    for key, value in values.items():
-        if isinstance(value, dict):
-            yield from _numbers_for_versions(value, f"{path}.{key}")
-        elif key in ("version", "tag") and isinstance(value, float):
-            yield error(
-                "variable_invalid", TITLE, f"YAML read {path}.{key} as the number {value}.", "Put it in quotes."
-            )
+def _installation_findings(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:
+    variables, kinds = context.variables, {each["kind"] for each in context.snapshot["cluster_policies"]}
+    wanted, oldest = (
+        ("GPUCluster", operator.GPU_CLUSTER_SINCE) if variables.gpu_cluster else ("ClusterPolicy", CHART.oldest)
+    )
+    if planner.version < oldest:
+        message = f"The chart's version is {_versions.show(planner.version)}."
+        yield error("operator_too_old", TITLE, message, f"Use {_versions.show(oldest)} or later.")
+    if kinds and planner.current is None:
+        message = f"There is a {min(kinds)}, but no Helm release: OLM or a GitOps tool installed the operator."
+        yield error("release_foreign", TITLE, message, "Uninstall it, or go on managing it there.")
+    elif others := kinds - {wanted}:
+        message = f"It runs a {min(others)}, and has no way to move to a {wanted}."
+        yield error("dra_mode_conflict", TITLE, message, "Change gpuready_dra_mode, or uninstall the operator first.")
+    if variables.gpu_cluster and context.sandboxed:
+        message = "A GPUCluster serves no vGPU, and passthrough only through DRA."
+        yield error("dra_mode_conflict", TITLE, message, "Set gpuready_vfio_owner: dra, or gpuready_dra_mode: chart.")
+    others_nfd = [each for each in running(context.snapshot, NFD_WORKER) if each["release"] != planner.name]
+    if others_nfd and dig(planner.values, "nfd.enabled", True):
+        message = f"It brings Node Feature Discovery, which also runs in namespace {others_nfd[0]['namespace']}."
+        yield warning("nfd_twice", TITLE, message, "Set nfd.enabled: false in gpuready_operator_values.")

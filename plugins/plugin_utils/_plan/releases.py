@@ -1,105 +1,199 @@
-"""What the two Helm releases have in common: where the chart is, whose the release is, and what would change."""
+"""What the Helm releases have in common: where the chart is, whose the release is, and what would change."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ...module_utils._cluster.model import HelmInfo, Release
-from ...module_utils._findings import Finding, Refusal, error, warning
-from ...module_utils._nested import Json, dig, merged
+from ...module_utils._cluster.model import HELM_TIMEOUT_SECONDS, HelmInfo, Release
+from ...module_utils._cluster.values import from_leaves, layered, only
+from ...module_utils._findings import Finding, error, errors, warning
+from ...module_utils._nested import Json, dig
 from .. import _versions
 from .._versions import Version
+from . import registry, takeover
+from .context import Context, Part
 
-# Among a release's values, this says that the collection installed it. It is written with the release itself.
+# Among a release's values, this says that the collection manages it. It is written with the release itself.
 MARK = {"gpuready.fleet/managed": "true"}
 HELM_MINIMUM: Version = (3, 8, 0)
-KUBERNETES_CORE_FOR_HELM_4: Version = (6, 4, 0)
 # Any other text in the user's values might be a secret.
 SHOWN_KEYS = re.compile(r"version|tag|mode|strategy|default\w*|nvidiaDriverRoot|consumableShares")
+# Its hooks before and after may each take Helm's whole timeout.
+ABANDONED_AFTER_SECONDS = 2 * HELM_TIMEOUT_SECONDS
 
 
 @dataclass(frozen=True)
 class Chart:
     title: str
-    variable: str
-    # The release is named after the chart. Any further names are those it had before.
+    # What its variables start with.
+    prefix: str
+    # A new release is named after the chart. Any further names are those it had before.
     names: tuple[str, ...]
     mark_path: str
-    location: str
-    version: str | None
     default_version: str
-    namespace: str
-    plain_http: bool
-
-    @property
-    def fixed(self) -> bool:
-        """A path or an archive holds one version, whatever the version variable says."""
-        return self.location.startswith("/") or self.location.endswith(".tgz")
+    # A chart from a git checkout carries a placeholder version, which is lower than this.
+    oldest: Version
+    # Whether it takes pull secrets as plain names.
+    plain_secret_names: bool = False
+    # The API groups whose CRDs it ships, although they are another chart's.
+    borrows: tuple[str, ...] = ()
 
     def releases(self, helm: HelmInfo) -> list[Release]:
-        return [
-            each
-            for each in helm["releases"]
-            if _split(each["chart"])[0] in self.names
-            or (each["name"], each["namespace"]) == (self.names[0], self.namespace)
-        ]
+        return [each for each in helm["releases"] if _split(each["chart"])[0] in self.names]
 
-    def version_to_install(self, helm: HelmInfo) -> str:
-        return helm["chart_versions"][self.location] if self.fixed else self.version or self.default_version
+    def mark(self, release: Release) -> Json | None:
+        found = dig(release["values"], self.mark_path)
+        return found if isinstance(found, dict) and MARK.items() <= found.items() else None
 
-    def version_for_rules(self, helm: HelmInfo, plausible: Callable[[Version], bool]) -> tuple[Version, list[Finding]]:
-        """A chart from a git checkout carries a placeholder version, so the variable can speak for it."""
-        actual = _versions.parse(self.version_to_install(helm))
-        stated = _versions.parse(self.version or self.default_version)
-        if not self.version:
-            return (actual if plausible(actual) else stated), []
-        message = f"{self.variable}_version is {self.version}, but the chart is {self.version_to_install(helm)}."
-        mismatch = warning("chart_version_mismatch", self.title, message, "Remove the variable, or make them agree.")
-        return stated, [mismatch] if plausible(actual) and actual != stated else []
+    def was_taken_over(self, release: Release) -> bool:
+        return takeover.INHERITED in (self.mark(release) or {})
 
 
-def plan_release(
-    chart: Chart, helm: HelmInfo, derived: Json, user: Json, name_in_repository: str
-) -> tuple[Json | None, list[Finding]]:
-    """The install or upgrade to make, without the user's values: those may hold secrets."""
-    releases, values = chart.releases(helm), merged(derived, user)
-    findings = [finding for each in releases if (finding := _objection(chart, each))]
-    current = releases[0] if releases else None
-    version = chart.version_to_install(helm)
-    if findings:
-        return None, findings
-    if current and current["values"] == values and _split(current["chart"])[1].lstrip("v") == version.lstrip("v"):
-        return None, [] if current["status"] == "deployed" else [_stuck(chart, current)]
-    in_repository = chart.location.startswith(("http://", "https://")) and not chart.fixed
-    earlier = current["values"] if current else {}
-    return {
-        "name": chart.names[0],
-        "namespace": chart.namespace,
-        "chart_ref": name_in_repository if in_repository else chart.location,
-        "chart_repo_url": chart.location if in_repository else None,
-        "chart_version": None if chart.fixed else version,
-        "plain_http": chart.plain_http,
-        "derived": derived,
-        "before": {"version": _split(current["chart"])[1], "values": _masked(earlier, derived, earlier)}
-        if current
-        else {},
-        "after": {"version": version, "values": _masked(values, derived, earlier)},
-    }, []
+def is_fixed(location: str | None) -> bool:
+    """A path or an archive holds one version, whatever the version variable says."""
+    return bool(location and (location.startswith("/") or location.endswith(".tgz")))
 
 
-def check_helm_pair(helm: str, kubernetes_core: str | None) -> None:
-    version = _versions.parse(helm)
-    if version < HELM_MINIMUM:
-        fix = f"Install Helm {_versions.show(HELM_MINIMUM)} or later."
-        raise Refusal("helm_unsupported", "controller", f"Helm is {helm}.", fix)
-    if version[0] >= 4 and kubernetes_core and _versions.parse(kubernetes_core) < KUBERNETES_CORE_FOR_HELM_4:
-        fix = f"Install Helm 3, or kubernetes.core {_versions.show(KUBERNETES_CORE_FOR_HELM_4)} or later."
-        raise Refusal(
-            "helm_unsupported", "controller", f"kubernetes.core {kubernetes_core} cannot drive Helm {helm}.", fix
+class ReleasePlanner:
+    def __init__(self, chart: Chart, context: Context) -> None:
+        self._chart, self._context, self._helm = chart, context, context.helm()
+        self._location, self._stated, namespace = (
+            getattr(context.variables, f"{chart.prefix}_{name}") for name in ("chart", "chart_version", "namespace")
         )
+        self._variable = f"gpuready_{chart.prefix}_values"
+        self.current = next(iter(chart.releases(self._helm)), None)
+        self.name: str = self.current["name"] if self.current else chart.names[0]
+        self.namespace: str = self.current["namespace"] if self.current else namespace
+        self.installed = _split(self.current["chart"])[1] if self.current else None
+        # Without a version variable a release stays as it is, so that a newer collection upgrades nothing.
+        kept = self.installed if self._is_plausible(self.installed) else None
+        known = self._stated or kept or chart.default_version
+        self.wanted: str = self._helm["chart_versions"][self._location] if is_fixed(self._location) else known
+        # The version whose rules apply.
+        self.version = _versions.parse(self.wanted if self._is_plausible(self.wanted) and not self._stated else known)
+        # All of the release's values, once it is planned.
+        self.values: Json = {}
+
+    @property
+    def is_foreign(self) -> bool:
+        return bool(self.current and self._chart.mark(self.current) is None)
+
+    def plan(self, derived: Json, user: Json, home: str, name: str, defaults: Mapping[str, Any] | None = None) -> Part:
+        """`home` is upstream's location and `name` the chart's in a repository; a takeover keeps its `defaults`."""
+        chart, variables, source = self._chart, self._context.variables, self._source(self._location or home, name)
+        if variables.registry_mirror or variables.pull_secrets:
+            images = self._context.cluster.images(source)
+            derived = layered(derived, registry.chart_values(images, variables, plain_names=chart.plain_secret_names))
+        earlier = self.current["values"] if self.current else {}
+        inherited = takeover.inherited_paths(chart.mark(self.current), earlier, user) if self.current else []
+        was_theirs = self.is_foreign or bool(self.current and chart.was_taken_over(self.current))
+        mark = MARK | ({takeover.INHERITED: json.dumps(inherited, separators=(",", ":"))} if was_theirs else {})
+        derived = layered(derived, from_leaves({tuple(chart.mark_path.split(".")): mark}))
+        self.values = layered(only(earlier, inherited), derived, user)
+
+        part = registry.prepare_namespace(self._context, self.namespace)
+        part.findings += [*self._objections(), *self._input_findings()]
+        if (
+            self.is_foreign
+            and variables.take_over
+            and (paths := takeover.clashes(earlier, defaults or {}, derived, user))
+        ):
+            message = f"Taking {self.name} over would change {', '.join(paths)}."
+            fix = f"Take it over as it is: make the variables agree with it, or give those keys in {self._variable}."
+            part.findings.append(error("takeover_clash", chart.title, message, fix))
+        repairs = self._repairs()
+        unchanged = earlier == self.values and (self.installed or "").lstrip("v") == self.wanted.lstrip("v")
+        if errors(part.findings) or (unchanged and not repairs):
+            return part
+        if repairs:
+            message = f"The release {self.name} needs repair: {'; '.join(repairs)}."
+            part.findings.append(
+                warning("release_repaired", chart.title, message, "None: applying it again mends that.")
+            )
+        part.release = self._release(source, derived, inherited) | {
+            "before": {"version": self.installed, "values": _masked(earlier, derived, earlier)} if self.current else {},
+            "after": {"version": self.wanted, "values": _masked(self.values, derived, earlier)},
+        }
+        return part
+
+    def _release(self, source: Json, derived: Json, inherited: list[list[str]]) -> Json:
+        """Without the user's values and the inherited ones: those may hold secrets."""
+        snapshot, current = self._context.snapshot, self.current
+        served = snapshot["api_versions"]
+        return {
+            "name": self.name,
+            "namespace": self.namespace,
+            "source": source,
+            "title": self._chart.title,
+            "variable": self._variable,
+            "derived": derived,
+            "inherited": inherited,
+            "borrows": list(self._chart.borrows),
+            "abandoned_revision": current["revision"] if current and current["status"].startswith("pending") else None,
+            "kubernetes": snapshot["version"],
+            "api_versions": [
+                *served,
+                *(f"{each}/DeviceClass" for each in served if each.startswith("resource.k8s.io/")),
+            ],
+        }
+
+    def _source(self, location: str, name: str) -> Json:
+        in_repository = location.startswith(("http://", "https://")) and not is_fixed(location)
+        return {
+            "chart": name if in_repository else location,
+            "repo": location if in_repository else None,
+            "version": None if is_fixed(location) else self.wanted,
+            "plain_http": self._context.variables.chart_plain_http,
+        }
+
+    def _is_plausible(self, version: str | None) -> bool:
+        return (_versions.found_in(version or "") or (-1, 0, 0)) >= self._chart.oldest
+
+    def _repairs(self) -> list[str]:
+        if not self.current:
+            return []
+        return self.current["drift"] if self.current["status"] == "deployed" else [f"it is {self.current['status']}"]
+
+    def _objections(self) -> Iterator[Finding]:
+        chart, current, where = self._chart, self.current, f"{self.name} in namespace {self.namespace}"
+        if len(releases := chart.releases(self._helm)) > 1:
+            names = ", ".join(f"{each['namespace']}/{each['name']}" for each in releases)
+            yield error(
+                "release_foreign", chart.title, f"It is installed as each of {names}.", "Uninstall all but one."
+            )
+        elif current is None:
+            if any((each["name"], each["namespace"]) == (self.name, self.namespace) for each in self._helm["releases"]):
+                message = f"The Helm release {where} is of another chart."
+                yield error("release_foreign", chart.title, message, "Uninstall it, or go on managing it by hand.")
+        elif self.is_foreign and not self._context.variables.take_over:
+            message = f"The Helm release {where} was not installed by this collection."
+            fix = "Set gpuready_take_over: true, which keeps its name, version and values."
+            yield error("release_foreign", chart.title, message, fix)
+        elif current["status"] not in ("deployed", "failed"):
+            pending, target = current["status"].startswith("pending"), f"{self.name} -n {self.namespace}"
+            fix = f"If nothing is at work on it: helm {'rollback' if pending else 'uninstall'} {target}."
+            if pending and not self.is_foreign:
+                fix = f"Another run may be at work on it. After {ABANDONED_AFTER_SECONDS} s, a run mends it."
+            if not pending or self.is_foreign or current["age_seconds"] < ABANDONED_AFTER_SECONDS:
+                yield error("release_stuck", chart.title, f"The Helm release {where} is {current['status']}.", fix)
+
+    def _input_findings(self) -> Iterator[Finding]:
+        chart = self._chart
+        if _versions.parse(self._helm["version"]) < HELM_MINIMUM:
+            fix = f"Install Helm {_versions.show(HELM_MINIMUM)} or later."
+            yield error("helm_unsupported", "controller", f"Helm is {self._helm['version']}.", fix)
+        if self._is_plausible(self.wanted) and _versions.parse(self.wanted) != self.version:
+            message = f"gpuready_{chart.prefix}_chart_version is {self._stated}, but the chart is {self.wanted}."
+            yield warning("chart_version_mismatch", chart.title, message, "Remove the variable, or make them agree.")
+        if not isinstance(dig(self.values, chart.mark_path), dict):
+            yield error(
+                "variable_invalid", chart.title, f"The value {chart.mark_path} is not a mapping.", "Make it one."
+            )
+        yield from _numbers_for_versions(self.values, chart.title, self._variable)
 
 
 def _split(chart: str) -> tuple[str, str]:
@@ -107,24 +201,13 @@ def _split(chart: str) -> tuple[str, str]:
     return (found[1], found[2]) if found else (chart, "")
 
 
-def _objection(chart: Chart, release: Release) -> Finding | None:
-    where = f"{release['name']} in namespace {release['namespace']}"
-    if not MARK.items() <= dig(release["values"], chart.mark_path, {}).items():
-        message = f"The Helm release {where} was not installed by this collection, and its values would be lost."
-        return error("release_foreign", chart.title, message, "Uninstall it, or go on managing it by hand.")
-    if release["namespace"] != chart.namespace:
-        variable = chart.variable.replace("_chart", "_namespace")
-        return error(
-            "release_elsewhere", chart.title, f"It is installed as {where}.", f"Set {variable}: {release['namespace']}."
-        )
-    return _stuck(chart, release) if release["status"].startswith("pending") else None
-
-
-def _stuck(chart: Chart, release: Release) -> Finding:
-    target = f"{release['name']} -n {release['namespace']}"
-    message = f"The Helm release {release['name']} is {release['status']}."
-    fix = f"If no other run is at work on it: helm rollback {target}, or helm uninstall {target} after a first install."
-    return error("release_stuck", chart.title, message, fix)
+def _numbers_for_versions(values: Json, subject: str, path: str) -> Iterator[Finding]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _numbers_for_versions(value, subject, f"{path}.{key}")
+        elif key in ("version", "tag") and isinstance(value, float):
+            message = f"YAML read {path}.{key} as the number {value}."
+            yield error("variable_invalid", subject, message, "Put it in quotes.")
 
 
 def _masked(value: Any, derived: Any, earlier: Any, key: str = "") -> Any:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 IOMMU, VFIO, DRIVER, TOOLKIT, MINIKUBE = "iommu", "vfio", "nvidia_driver", "container_toolkit", "minikube"
 OPERATOR, DRA, KUBEVIRT = "gpu_operator", "dra_driver", "kubevirt"
+INTEL, AMD = "intel_gpu_plugin", "amd_gpu_plugin"
 BOOT_PARTS, SOFTWARE_PARTS = frozenset({IOMMU, VFIO}), frozenset({DRIVER, TOOLKIT})
 HOST_PARTS = BOOT_PARTS | SOFTWARE_PARTS
-CLUSTER_PARTS = frozenset({OPERATOR, DRA, KUBEVIRT})
+CLUSTER_PARTS = frozenset({OPERATOR, DRA, INTEL, AMD, KUBEVIRT})
 
 
 @dataclass(frozen=True)

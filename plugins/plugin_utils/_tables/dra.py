@@ -95,3 +95,24 @@ VALUES_SINCE = {
 }
 REFUSED_VALUES = ("namespace", "nvidiaCtkPath")
 IMEX_MODES_SINCE = "0.5"
+
+# NVIDIA drivers, by what needs them.
+DRIVER_BASELINES: dict[str, Version] = {"DRA": (565, 0, 0), "ComputeDomains": (570, 158, 1), "GPUCluster": (580, 0, 0)}
+# Runtimes, as a Node names them, and their first release with CDI.
+CDI_SINCE: dict[str, Version] = {"containerd": (1, 7, 0), "cri-o": (1, 24, 0), "docker": (25, 0, 0)}
+PASSTHROUGH_GATES = ("PassthroughSupport", "DeviceMetadata")
+
+
+class ClaimType(NamedTuple):
+    device_class: str
+    gates: tuple[str, ...] = ()
+    settings: tuple[str, ...] = ()
+
+
+CLAIM_TYPES = {
+    "gpu": ClaimType("gpu.nvidia.com"),
+    "mig": ClaimType("mig.nvidia.com", settings=("profile",)),
+    "time_sliced": ClaimType("gpu.nvidia.com", ("TimeSlicingSettings",), ("interval",)),
+    "mps": ClaimType("gpu.nvidia.com", ("MPSSupport",), ("thread_percentage", "memory_limit")),
+    "vfio": ClaimType("vfio.gpu.nvidia.com", PASSTHROUGH_GATES),
+}

@@ -1,8 +1,17 @@
-"""The devices that KubeVirt is told to permit by default."""
+"""KubeVirt's gates by release, and the devices that it is told to permit by default."""
 
 from __future__ import annotations
 
+from .._versions import Version
+
 HOST_DEVICES_GATE = "HostDevices"
+GPU_GATE, DRA_GATE = "GPU", "GPUsWithDRA"
+# The release from which each is on without being listed.
+GATE_DEFAULT_SINCE: dict[str, Version] = {GPU_GATE: (1, 4, 0), DRA_GATE: (1, 9, 0)}
+DRA_SINCE: Version = (1, 8, 0)
+SRIOV_VGPU_SINCE: Version = (1, 9, 0)
+# From here on mediatedDevicesConfiguration.enabled replaces a gate.
+MDEV_SWITCH_SINCE: Version = (1, 8, 0)
 
 # NVIDIA's data-centre cards. Their names are in nvidia_devices.tsv.
 DATA_CENTRE_IDS = {

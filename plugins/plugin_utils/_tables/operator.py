@@ -30,3 +30,18 @@ WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 WORKLOAD_VALUES = {"container": "container", "passthrough": "vm-passthrough", "vgpu": "vm-vgpu"}
 OPERANDS_LABEL = "nvidia.com/gpu.deploy.operands"
 DRIVER_ROOT = "/run/nvidia/driver"
+PRESENT_LABEL = "nvidia.com/gpu.present"
+CDI_DEFAULT_SINCE: Version = (25, 10, 0)
+GPU_CLUSTER_SINCE: Version = (26, 7, 0)
+
+SHARING_LABEL = "nvidia.com/device-plugin.config"
+# Each has a twin that ends in .state, in which its manager reports pending, success or failed.
+MIG_LABEL, VGPU_LABEL = "nvidia.com/mig.config", "nvidia.com/vgpu.config"
+MIG_OFF = "all-disabled"
+MIG_MODELS = r"\b(A100|AX?800|A30|G?H[128]00|H20|G?B[123]00|PG5)|Blackwell"
+CONTAINER_RESOURCES = r"nvidia\.com/(gpu|mig-.*?)(\.shared)?"
+
+TEST_IMAGES = {
+    "cuda": "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04",
+    "vm": "quay.io/kubevirt/cirros-container-disk-demo:v1.6.0",
+}

@@ -7,12 +7,18 @@ from dataclasses import dataclass, field
 
 from ...module_utils._cluster.model import Node, Snapshot
 from ...module_utils._findings import Finding, error, errors, warning
+from .._dra import modes
 from .._inputs.variables import ClusterVariables
+from .._plan import claims
 from .._plan.fleet import FleetPlan
 from .._plan.host import Gpu, HostPlan
-from .._plan.scope import KUBEVIRT, OPERATOR, VFIO, Scope
+from .._plan.scope import DRA, KUBEVIRT, OPERATOR, VFIO, Scope
 from .._plan.step import BY_HAND
-from .links import ClusterLinks, Link, bound
+from . import rollouts
+from .advertised import Advertised
+from .bound import bound
+from .link import Link
+from .permitted import permitted
 
 LINKS = ("bound", "advertised", "permitted")
 Chain = dict[str, Link]
@@ -43,6 +49,16 @@ class Verdict:
     cluster_findings: list[Finding]
     # What the cluster's controllers may still bring about.
     awaited: list[str]
+    # The test workloads, and whether each has passed.
+    workloads: dict[str, bool] = field(default_factory=dict)
+
+    @property
+    def newly_named(self) -> bool:
+        """Whether a Node advertises a name that the allow-list lacks."""
+        states = (
+            (chain["advertised"].state, chain["permitted"].state) for each in self.hosts for _, chain in each.chains
+        )
+        return ("ok", "broken") in states
 
     @property
     def bound_by_operator(self) -> list[str]:
@@ -55,8 +71,8 @@ class Verifier:
         self._plan, self._variables, self._scope, self._check_mode = plan, variables, scope, check_mode
 
     def judge(self, hosts: list[HostPlan], snapshot: Snapshot | None) -> Verdict:
-        plan = self._plan
-        cluster = snapshot and ClusterLinks(snapshot, self._variables, operator=plan["operator"], dra=plan["dra"])
+        plan, self._kubevirts = self._plan, snapshot["kubevirts"] if snapshot else []
+        cluster = snapshot and Advertised(snapshot, self._variables, operator=plan["operator"], dra=plan["dra"])
         nodes = {node["name"]: node for node in snapshot["nodes"]} if snapshot else {}
         verdict = Verdict([], list(plan["cluster_findings"]), [])
         for host in hosts:
@@ -73,17 +89,21 @@ class Verifier:
                 # The cluster does not show a binding, so there the wait is for what the Node advertises.
                 broken = [_first_broken({key: chain[key] for key in LINKS[1:]}) for _, chain in result.chains]
                 verdict.awaited += [host["name"]] if any(each and each[1].may_heal for each in broken) else []
-        if snapshot:
-            self._judge_operator(snapshot, verdict)
+        if snapshot and not (self._check_mode and plan["work"]):
+            self._judge_cluster(snapshot, verdict)
         return verdict
 
-    def _follow(self, host: HostPlan, gpu: Gpu, node: Node | None, cluster: ClusterLinks | None) -> Chain:
+    def _follow(self, host: HostPlan, gpu: Gpu, node: Node | None, cluster: Advertised | None) -> Chain:
         chain = dict.fromkeys(LINKS, Link("not checked")) | {"bound": bound(host, gpu, self._variables)}
         goes_live = self._plan["busy"].get(host["name"]) or host["comes_live"]
         if self._check_mode and chain["bound"].state != "ok" and goes_live:
             chain["bound"].state = "planned"
         if node and cluster and host["live"] and (chain["bound"].state == "ok" or chain["bound"].may_heal):
-            chain |= {"advertised": cluster.advertised(host, gpu, node), "permitted": cluster.permitted(gpu, node)}
+            chain["advertised"] = cluster.link(host, gpu, node)
+            if gpu["workload"] != "container":
+                by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
+                names, external = chain["advertised"].resources, cluster.is_external(host, gpu)
+                chain["permitted"] = permitted(self._kubevirts, names, external=external, by_dra=by_dra)
         if host["minikube"]:
             chain["advertised"] = Link("ok", host["minikube"])
         for name, link in chain.items():
@@ -122,28 +142,22 @@ class Verifier:
             findings.append(error("vendors_wrong", name, host["wrong_vendors"], "Correct or remove gpuready_vendors."))
         return findings
 
-    def _judge_operator(self, snapshot: Snapshot, verdict: Verdict) -> None:
-        """A ClusterPolicy also calls itself ready when it has found no GPU at all."""
-        relying = [
-            gpu
+    def _judge_cluster(self, snapshot: Snapshot, verdict: Verdict) -> None:
+        plan, variables = self._plan, self._variables
+        unfinished = list(rollouts.plugin_findings(snapshot, set(plan["work"])))
+        relying = any(
+            gpu["vendor"] == "nvidia" and result.node and result.plan["live"] and chain["bound"].state == "ok"
             for result in verdict.hosts
             for gpu, chain in result.chains
-            if gpu["vendor"] == "nvidia" and result.node and result.plan["live"] and chain["bound"].state == "ok"
-        ]
-        predicted = self._check_mode and self._plan["work"]
-        if predicted or not (relying and self._plan["operator"] and OPERATOR in self._scope.checks):
-            return
-        seen = [f"{policy['state']} ({policy['reason']})" for policy in snapshot["cluster_policies"]]
-        if seen == ["ready (Reconciled)"]:
-            return
-        message = f"Its ClusterPolicy is {seen[0]}, not ready (Reconciled)." if seen else "There is no ClusterPolicy."
-        fix = f"Look at the pods in namespace {self._variables.operator_namespace}."
-        # After a run that left the operator alone, the cause may be a node outside this run.
-        touched = OPERATOR in self._plan["work"]
-        verdict.cluster_findings.append(
-            (error if touched else warning)("operator_not_ready", "GPU Operator", message, fix)
         )
-        verdict.awaited += ["the ClusterPolicy"] if touched else []
+        if relying and plan["operator"] and OPERATOR in self._scope.checks:
+            findings = list(rollouts.operator_findings(snapshot, touched=OPERATOR in plan["work"]))
+            verdict.cluster_findings += [each for each in findings if not errors([each])]
+            unfinished += errors(findings)
+        if relying and plan["dra"] and DRA in self._scope.checks:
+            verdict.cluster_findings += claims.unmet(variables.claim_templates, snapshot, modes.gates(variables))
+        verdict.cluster_findings += unfinished
+        verdict.awaited += [f"the {each['subject']}" for each in unfinished]
 
 
 def _first_broken(chain: Chain) -> tuple[str, Link] | None:

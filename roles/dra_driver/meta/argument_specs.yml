@@ -18,9 +18,8 @@ argument_specs:
         description: As for the operator.
         type: raw
       gpuready_dra_chart_version:
-        description: The DRA driver's version.
+        description: 'The DRA driver''s version. Default: as installed, else 0.5.0.'
         type: raw
-        default: 0.5.0
       gpuready_dra_namespace:
         description: The namespace of a new release.
         type: raw
@@ -40,3 +39,24 @@ argument_specs:
         description: Where the report goes, on the controller.
         type: raw
         default: gpuready-reports
+      gpuready_dra_mode:
+        description: 'Who runs the DRA driver: its own C(chart), or the operator''s C(gpu_cluster).'
+        type: raw
+        default: chart
+      gpuready_vfio_owner:
+        description: 'Who binds to vfio-pci: C(host), C(operator) or C(dra).'
+        type: raw
+        default: host
+      gpuready_claim_templates:
+        description: Up to 500 ResourceClaimTemplates, each a C(name) and its settings.
+        type: raw
+      gpuready_take_over:
+        description: Whether a Helm release that someone else installed becomes ours.
+        type: raw
+        default: false
+      gpuready_registry_mirror:
+        description: A registry, with any path, that replaces the registry of every image.
+        type: raw
+      gpuready_pull_secrets:
+        description: Each the name of your Secret, or a mapping of C(name), C(registry), C(username) and C(password).
+        type: raw

@@ -1,18 +1,7 @@
 ---
-- name: Make any reboot that an earlier role asked for
-  ansible.builtin.meta: flush_handlers
-
-- name: Check the hosts and the cluster
+- name: Plan, do and check this role's part
   ansible.builtin.import_role:
     name: gpuready.fleet.preflight
-    tasks_from: plan.yml
+    tasks_from: cluster_role.yml
   vars:
     __gpuready_scope: dra_driver
-
-- name: Make the change
-  ansible.builtin.import_tasks: apply.yml
-
-- name: Await and check the result
-  ansible.builtin.import_role:
-    name: gpuready.fleet.verify
-    tasks_from: await.yml

@@ -22,9 +22,8 @@ argument_specs:
         description: A repository URL, C(oci://) reference, C(repo/chart), archive or folder.
         type: raw
       gpuready_operator_chart_version:
-        description: 23.6.0 or later. A folder or archive has its own.
+        description: '23.6.0 or later. A folder or archive has its own. Default: as installed, else v26.7.0.'
         type: raw
-        default: v26.7.0
       gpuready_operator_namespace:
         description: The namespace of a new release.
         type: raw
@@ -41,7 +40,7 @@ argument_specs:
         type: raw
         default: operator
       gpuready_vfio_owner:
-        description: 'Who binds to vfio-pci: C(host) or C(operator). C(dra) is refused.'
+        description: 'Who binds to vfio-pci: C(host), C(operator) or C(dra).'
         type: raw
         default: host
       gpuready_chart_plain_http:
@@ -56,3 +55,39 @@ argument_specs:
         description: Where the report goes, on the controller.
         type: raw
         default: gpuready-reports
+      gpuready_distribution:
+        description: C(kubeadm), C(crio), C(microk8s), C(k3s), C(rke2), C(k0s) or C(openshift). C(auto) goes by the Nodes.
+        type: raw
+        default: auto
+      gpuready_mig_strategy:
+        description: 'C(single), C(mixed) or C(none). Default: the chart''s.'
+        type: raw
+      gpuready_mig_layouts:
+        description: MIG layouts by name. They replace the built-in profiles.
+        type: raw
+      gpuready_mig_profile:
+        description: A MIG profile such as C(1g.10gb), or the name of a layout.
+        type: raw
+      gpuready_time_slicing:
+        description: How many pods share each GPU in turn, up to 1,000.
+        type: raw
+      gpuready_mps:
+        description: How many pods share each GPU through MPS, up to 1,000.
+        type: raw
+      gpuready_vgpu_profile:
+        description: 'A vGPU type such as C(A10-12Q), or the name of a configuration. Default: the manager''s.'
+        type: raw
+      gpuready_dra_mode:
+        description: 'Who runs the DRA driver: its own C(chart), or the operator''s C(gpu_cluster).'
+        type: raw
+        default: chart
+      gpuready_take_over:
+        description: Whether a Helm release that someone else installed becomes ours.
+        type: raw
+        default: false
+      gpuready_registry_mirror:
+        description: A registry, with any path, that replaces the registry of every image.
+        type: raw
+      gpuready_pull_secrets:
+        description: Each the name of your Secret, or a mapping of C(name), C(registry), C(username) and C(password).
+        type: raw

@@ -33,3 +33,15 @@ argument_specs:
         description: Where the report goes, on the controller.
         type: raw
         default: gpuready-reports
+      gpuready_vgpu_mode:
+        description: C(mdev), or C(sriov) for cards without mdevs.
+        type: raw
+        default: mdev
+      gpuready_kubevirt_strict:
+        description: Whether only the fleet's cards are permitted.
+        type: raw
+        default: false
+      gpuready_kubevirt_patch_managed:
+        description: Whether a KubeVirt resource that Helm, Flux or Argo CD manages is patched.
+        type: raw
+        default: false

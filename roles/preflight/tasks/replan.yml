@@ -2,6 +2,7 @@
 - name: Plan the cluster for the hosts as they now are
   gpuready.fleet._plan:
     hosts_done: true
+    cluster_changed: "{{ __gpuready_cluster_changed | default(false) }}"
   register: __gpuready_plan
   run_once: true
   delegate_to: localhost

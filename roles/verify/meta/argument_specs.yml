@@ -4,7 +4,7 @@ argument_specs:
   main:
     short_description: Check that each GPU is bound, advertised and permitted
     description:
-      - Only reads, and does not wait. A broken link fails the host; a reboot owed is a warning.
+      - Does not wait, and writes only the test workloads that you ask for. A broken link fails the host; a reboot owed is a warning.
     author: The gpuready.fleet maintainers
     options:
       gpuready_workload:
@@ -37,3 +37,14 @@ argument_specs:
         description: Where the report goes, on the controller.
         type: raw
         default: gpuready-reports
+      gpuready_test_workloads:
+        description: 'C(true), or any of C(pod), C(claim), C(vm): the workloads that verification runs.'
+        type: raw
+        default: false
+      gpuready_test_images:
+        description: 'Their images, under the keys C(cuda) and C(vm). Default: NVIDIA''s vector addition, and CirrOS.'
+        type: raw
+      gpuready_test_namespace:
+        description: Where they run.
+        type: raw
+        default: default

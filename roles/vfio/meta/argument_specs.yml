@@ -38,7 +38,7 @@ argument_specs:
         description: Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared.
         type: raw
       gpuready_vfio_owner:
-        description: 'Who binds to vfio-pci: C(host) or C(operator). C(dra) is refused.'
+        description: 'Who binds to vfio-pci: C(host), C(operator) or C(dra).'
         type: raw
         default: host
       gpuready_kernel_args:

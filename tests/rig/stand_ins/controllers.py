@@ -1,94 +1,21 @@
-"""Stand-ins for the kubelets, the GPU Operator, the DRA plugin and virt-handler.
-
-They look at the recorded hosts' sysfs and at the cluster, and advertise what the real ones would.
-"""
+"""Stand-ins for the kubelets and for the controllers of the GPU Operator, KubeVirt and HCO."""
 
 import json
 import re
 import threading
-from collections import Counter
-from contextlib import contextmanager
+import urllib.error
+from contextlib import contextmanager, suppress
+
+from tests.rig.stand_ins import node_agents
 
 POLICY = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy"
+GPU_CLUSTER = "/apis/nvidia.com/v1alpha1/gpuclusters/gpu-cluster"
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
-# The device plugin's own copy of pci.ids, and the plugin release that first had each entry.
-PCI_IDS = {
-    "1eb8": ("TU104GL [Tesla T4]", "v1.2"),
-    "22a3": ("GH100 [H100 NVSwitch]", "v1.2"),
-    "22ba": ("AD102 High Definition Audio Controller", "v1.2"),
-    "2330": ("GH100 [H100 SXM5 80GB]", "v1.2"),
-    "2684": ("AD102 [GeForce RTX 4090]", "v1.2"),
-    "26b9": ("AD102GL [L40S]", "v1.2"),
-    "2901": ("GB100 [B200]", "v1.3.1"),
-}
+KUBELET_LABELS = {"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux"}
 
 
-def functions(root):
-    found = []
-    for folder in sorted((root / "sys/bus/pci/devices").iterdir()):
-        facts = {name: (folder / name).read_text().strip()[2:] for name in ("vendor", "device", "class")}
-        links = {
-            name: (folder / name).resolve().name if (folder / name).exists() else ""
-            for name in ("driver", "iommu_group")
-        }
-        found.append(facts | links | {"folder": folder})
-    return found
-
-
-def nvidia_gpus(devices):
-    return [each for each in devices if each["vendor"] == "10de" and each["class"].startswith("03")]
-
-
-def plugin_name(device, version):
-    name, since = PCI_IDS.get(device, ("", ""))
-    name = re.sub(r"\W", "", re.sub(r"[/.]|\s+", "_", name.upper())) if since <= version else ""
-    return f"nvidia.com/{name or device}"
-
-
-def sandbox_plugin(devices, spec):
-    if spec["vfioManager"]["enabled"]:
-        slots = {gpu["folder"].name[:-1] for gpu in nvidia_gpus(devices) if gpu["iommu_group"]}
-        for each in devices:
-            if each["folder"].name[:-1] in slots and each["driver"] != "vfio-pci":
-                driver = each["folder"].parents[1] / "drivers/vfio-pci"
-                driver.mkdir(exist_ok=True)
-                (each["folder"] / "driver").unlink(missing_ok=True)
-                (each["folder"] / "driver").symlink_to("../../../bus/pci/drivers/vfio-pci")
-    # The validator holds the plugin back until every GPU is on VFIO.
-    if any(gpu["driver"] != "vfio-pci" for gpu in nvidia_gpus(devices)):
-        return {}
-    version = spec["sandboxDevicePlugin"]["version"]
-    bound = [each for each in devices if each["vendor"] == "10de" and each["driver"] == "vfio-pci"]
-    if version < "v1.5":
-        bound = {each["iommu_group"]: each for each in reversed(bound)}.values()
-    return Counter(plugin_name(each["device"], version) for each in bound)
-
-
-def operator(devices, labels, policy):
-    if not policy or labels.get("nvidia.com/gpu.deploy.operands") == "false":
-        return {}
-    spec = policy["spec"]
-    workload = labels.get("nvidia.com/gpu.workload.config") if spec["sandboxWorkloads"]["enabled"] else None
-    if workload == "vm-passthrough":
-        return sandbox_plugin(devices, spec)
-    if workload == "vm-vgpu":
-        able = [gpu for gpu in nvidia_gpus(devices) if gpu["iommu_group"] and gpu["device"] == "1eb8"]
-        return {"nvidia.com/GRID_T4-4Q": 4 * len(able)}
-    usable = [gpu for gpu in nvidia_gpus(devices) if gpu["driver"] != "vfio-pci"]
-    return {"nvidia.com/gpu": len(usable)} if usable and spec["devicePlugin"]["enabled"] else {}
-
-
-def virt_handler(devices, kubevirts):
-    found = {}
-    for kubevirt in kubevirts:
-        for row in (kubevirt["spec"]["configuration"].get("permittedHostDevices") or {}).get("pciHostDevices", []):
-            bound = [
-                each for each in devices if f"{each['vendor']}:{each['device']}" == row["pciVendorSelector"].lower()
-            ]
-            groups = {each["iommu_group"] for each in bound if each["driver"] == "vfio-pci"}
-            if groups and not row.get("externalResourceProvider"):
-                found[row["resourceName"]] = found.get(row["resourceName"], 0) + len(groups)
-    return found
+def path_of(prefix, plural, resource):
+    return f"{prefix}/namespaces/{resource['metadata']['namespace']}/{plural}/{resource['metadata']['name']}"
 
 
 class Controllers:
@@ -96,32 +23,108 @@ class Controllers:
         self.plane, self.hosts_folder = plane, hosts_folder
         # Held while a host boots or a test wants the cluster to stand still.
         self.lock = threading.RLock()
+        # The paths of a HyperConverged resource and of its KubeVirt.
+        self.hyperconverged = None
+        # Each test workload that has been started.
+        self.started = []
 
     def reconcile(self):
         with self.lock:
-            policy, gpu_nodes = self.plane.get(POLICY), 0
-            kubevirts = self.plane.items("/apis/kubevirt.io/v1/kubevirts")
-            plugins = self.plane.items("/api/v1/configmaps?labelSelector=stand-in%3Ddra-plugin")
-            for node in self.plane.items("/api/v1/nodes"):
-                name, labels = node["metadata"]["name"], node["metadata"].get("labels", {})
-                if (self.hosts_folder / name).exists():
-                    devices = functions(self.hosts_folder / name)
-                    gpu_nodes += bool(nvidia_gpus(devices))
-                    self._advertise(node, {**operator(devices, labels, policy), **virt_handler(devices, kubevirts)})
-                    if any(json.loads(each["data"]["nodeSelector"]).items() <= labels.items() for each in plugins):
-                        self._publish(name, [gpu for gpu in nvidia_gpus(devices) if gpu["driver"] != "vfio-pci"])
-            self._finish_deletions()
-            ready = {"type": "Ready", "status": "True", "reason": "Reconciled" if gpu_nodes else "NoGPUNodes"}
+            self._follow_hyperconverged()
+            self._policy, self._gpu_cluster = self.plane.get(POLICY), self.plane.get(GPU_CLUSTER)
+            self._kubevirts = self.plane.items("/apis/kubevirt.io/v1/kubevirts")
+            self._daemon_sets = self.plane.items("/apis/apps/v1/daemonsets")
+            maps = self.plane.items("/api/v1/configmaps") if self._policy else []
+            self._config_maps = {each["metadata"]["name"]: each.get("data", {}) for each in maps}
+            nodes = self.plane.items("/api/v1/nodes")
+            gpus = [self._run_node(node) for node in nodes if (self.hosts_folder / node["metadata"]["name"]).exists()]
+            self._run_pods()
+            self._run_vms(nodes)
+            self._finish_rollouts()
+            ready = {"type": "Ready", "status": "True", "reason": "Reconciled" if any(gpus) else "NoGPUNodes"}
             ready |= {"message": "", "lastTransitionTime": "2026-01-01T00:00:00Z"}
             status = {"state": "ready", "conditions": [ready]}
-            if policy and policy.get("status") != status:
-                self.plane.patch(f"{POLICY}/status", {"status": status})
+            for path, resource in ((POLICY, self._policy), (GPU_CLUSTER, self._gpu_cluster)):
+                if resource and resource.get("status") != status:
+                    self.plane.patch(f"{path}/status", {"status": status})
 
-    def _finish_deletions(self):
-        for metadata in (pod["metadata"] for pod in self.plane.items("/api/v1/pods")):
+    def _run_node(self, node):
+        """Gives its NVIDIA GPUs."""
+        name, labels = node["metadata"]["name"], KUBELET_LABELS | node["metadata"].get("labels", {})
+        devices = node_agents.functions(self.hosts_folder / name)
+        pods = [each["spec"]["template"]["spec"] for each in self._daemon_sets]
+        containers = [
+            each for pod in pods if pod.get("nodeSelector", {}).items() <= labels.items() for each in pod["containers"]
+        ]
+        resources, states = node_agents.operator(devices, labels, self._policy, self._config_maps)
+        for container in containers:
+            resources |= node_agents.vendor_plugin(devices, container)
+        self._advertise(node, {**resources, **node_agents.virt_handler(devices, self._kubevirts)})
+        gates = self._dra_gates(containers, labels)
+        if gates is not None:
+            spec = self._policy and self._policy["spec"]
+            layout = spec and node_agents.mig_manager(devices, labels, spec, self._config_maps)
+            self._publish(name, node_agents.dra_plugin(devices, gates, layout) or [])
+        if not states.items() <= labels.items():
+            version = node["metadata"]["resourceVersion"]
+            self.plane.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": states, "resourceVersion": version}})
+        return node_agents.nvidia_gpus(devices)
+
+    def _dra_gates(self, containers, labels):
+        """None where the plugin does not run. Its chart wants a label that the operator would set."""
+        if self._gpu_cluster:
+            return {gate for gate, on in self._gpu_cluster["spec"]["draDriver"].get("featureGates", {}).items() if on}
+        plugin = next((each for each in containers if each["name"] == "gpus"), None)
+        if plugin and (self._policy or labels.get("nvidia.com/gpu.present")):
+            return set(re.findall(r"(\w+)=true", json.dumps(plugin["env"])))
+        return None
+
+    def _run_pods(self):
+        for pod in self.plane.items("/api/v1/pods"):
+            path, metadata, spec = path_of("/api/v1", "pods", pod), pod["metadata"], pod["spec"]
             if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
-                path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
                 self.plane.request("DELETE", f"{path}?gracePeriodSeconds=0")
+            elif spec.get("nodeName") and pod["status"]["phase"] == "Pending":
+                owners = {each["kind"] for each in metadata.get("ownerReferences", [])}
+                if "DaemonSet" in owners:
+                    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+                    self.plane.patch(f"{path}/status", {"status": status})
+                elif spec["restartPolicy"] == "Never":
+                    self.started.append(pod)
+                    phase = "Failed" if "broken" in spec["containers"][0]["image"] else "Succeeded"
+                    self.plane.patch(f"{path}/status", {"status": {"phase": phase}})
+
+    def _run_vms(self, nodes):
+        """A VM starts if its device is permitted and advertised, or its claim has a template."""
+        for vm in self.plane.items("/apis/kubevirt.io/v1/virtualmachineinstances"):
+            if "status" in vm:
+                continue
+            name = vm["spec"]["domain"]["devices"]["gpus"][0].get("deviceName")
+            if name:
+                offered = any(int(node["status"]["allocatable"].get(name, 0)) for node in nodes)
+                starts = offered and f'"{name}"' in json.dumps(self._kubevirts[0]["spec"])
+            else:
+                template = vm["spec"]["resourceClaims"][0]["resourceClaimTemplateName"]
+                templates = f"/apis/resource.k8s.io/v1/namespaces/{vm['metadata']['namespace']}/resourceclaimtemplates"
+                starts = "vfio.gpu.nvidia.com" in json.dumps(self.plane.get(f"{templates}/{template}"))
+            self.started.append(vm)
+            path = path_of("/apis/kubevirt.io/v1", "virtualmachineinstances", vm)
+            self.plane.patch(path, {"status": {"phase": "Running" if starts else "Failed"}})
+
+    def _finish_rollouts(self):
+        for each in () if "kube-controller-manager" in self.plane.processes else self._daemon_sets:
+            if each["status"].get("observedGeneration") != each["metadata"]["generation"]:
+                status = {"observedGeneration": each["metadata"]["generation"]}
+                self.plane.patch(f"{path_of('/apis/apps/v1', 'daemonsets', each)}/status", {"status": status})
+
+    def _follow_hyperconverged(self):
+        if not self.hyperconverged:
+            return
+        spec = self.plane.get(self.hyperconverged[0])["spec"]
+        permitted = spec.get("virtualization", spec).get("permittedHostDevices")
+        permitted = json.loads(json.dumps(permitted).replace("pciDeviceSelector", "pciVendorSelector"))
+        wanted = {"developerConfiguration": {"featureGates": ["HostDevices"]}, "permittedHostDevices": permitted}
+        self.plane.patch(self.hyperconverged[1], {"spec": {"configuration": wanted}})
 
     def _advertise(self, node, resources):
         current = {name: count for name, count in node["status"]["allocatable"].items() if "/" in name}
@@ -131,14 +134,15 @@ class Controllers:
             path = f"/api/v1/nodes/{node['metadata']['name']}/status"
             self.plane.patch(path, {"status": {"capacity": wanted, "allocatable": wanted}})
 
-    def _publish(self, node, gpus):
-        if not self.plane.get(f"{SLICES}/{node}"):
-            devices = [
-                {"name": f"gpu-{index}", "attributes": {"type": {"string": "gpu"}}} for index in range(len(gpus))
-            ]
+    def _publish(self, node, attributes):
+        devices = [{"name": f"gpu-{index}", "attributes": each} for index, each in enumerate(attributes)]
+        current = self.plane.get(f"{SLICES}/{node}")
+        if not current:
             pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
             spec = {"driver": "gpu.nvidia.com", "nodeName": node, "pool": pool, "devices": devices}
             self.plane.create(SLICES, {"metadata": {"name": node}, "spec": spec})
+        elif (current["spec"].get("devices") or []) != devices:
+            self.plane.patch(f"{SLICES}/{node}", {"spec": {"devices": devices}})
 
     @contextmanager
     def running(self):
@@ -146,7 +150,9 @@ class Controllers:
 
         def loop():
             while not stop.wait(0.5):
-                self.reconcile()
+                # An object may change or go between a read and a write. The next round sees that.
+                with suppress(urllib.error.URLError):
+                    self.reconcile()
 
         thread = threading.Thread(target=loop)
         thread.start()

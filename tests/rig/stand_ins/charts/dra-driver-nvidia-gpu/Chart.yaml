@@ -1,5 +1,5 @@
 ---
 apiVersion: v2
 name: dra-driver-nvidia-gpu
-description: Stand-in for NVIDIA's chart. It creates the DeviceClass, and a ConfigMap in place of the plugin's pods.
+description: Stand-in for NVIDIA's chart. It creates the DeviceClasses and the kubelet plugin's DaemonSet.
 version: 0.5.0

@@ -1,3 +1,5 @@
 ---
 featureGates: {}
+image: {repository: registry.k8s.io/dra-driver-nvidia/dra-driver-nvidia-gpu}
+imagePullSecrets: []
 kubeletPlugin: {nodeSelector: {}}

@@ -1,15 +1,27 @@
+{{- range $name, $type := dict "gpu" "gpu" "mig" "mig" "vfio.gpu" "vfio" }}
 apiVersion: resource.k8s.io/v1
 kind: DeviceClass
 metadata:
-  name: gpu.nvidia.com
+  name: {{ $name }}.nvidia.com
 spec:
   selectors:
-    - cel: {expression: "device.driver == 'gpu.nvidia.com'"}
+    - cel: {expression: "device.attributes['gpu.nvidia.com'].type == '{{ $type }}'"}
 ---
-apiVersion: v1
-kind: ConfigMap
+{{- end }}
+apiVersion: apps/v1
+kind: DaemonSet
 metadata:
   name: kubelet-plugin
-  labels: {stand-in: dra-plugin}
-data:
-  nodeSelector: {{ .Values.kubeletPlugin.nodeSelector | toJson | quote }}
+spec:
+  selector: {matchLabels: {app: kubelet-plugin}}
+  template:
+    metadata: {labels: {app: kubelet-plugin}}
+    spec:
+      nodeSelector: {{ toJson .Values.kubeletPlugin.nodeSelector }}
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      containers:
+        - name: gpus
+          image: {{ .Values.image.repository }}
+          env:
+            - name: FEATURE_GATES
+              value: "{{ range $gate, $on := .Values.featureGates }}{{ $gate }}={{ $on }},{{ end }}"

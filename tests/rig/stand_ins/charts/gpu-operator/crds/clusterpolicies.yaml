@@ -13,4 +13,15 @@ spec:
       storage: true
       subresources: {status: {}}
       schema:
-        openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}
+        openAPIV3Schema:
+          type: object
+          x-kubernetes-preserve-unknown-fields: true
+          properties:
+            spec:
+              type: object
+              x-kubernetes-preserve-unknown-fields: true
+              properties:
+                mig:
+                  type: object
+                  properties:
+                    strategy: {type: string, enum: [none, single, mixed]}

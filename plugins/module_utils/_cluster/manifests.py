@@ -1,0 +1,83 @@
+"""A release's rendered objects: whether their CRDs would accept them, and whether the cluster still has them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import yaml
+from jsonschema import Draft4Validator
+
+from .._nested import Json, dig
+from .api import Api
+from .objects import title
+
+SOURCE = re.compile(r"^# Source: (.*)$", re.MULTILINE)
+
+
+class Manifest(NamedTuple):
+    # Those in a chart's folder crds, which Helm never upgrades.
+    crds: list[Json]
+    resources: list[Json]
+
+
+def parse(text: str, namespace: str) -> Manifest:
+    manifest, pieces = Manifest([], []), SOURCE.split(text)
+    for source, piece in zip(pieces[1::2], pieces[2::2], strict=True):
+        for document in filter(None, yaml.load_all(piece, yaml.CSafeLoader)):
+            resource = json.loads(json.dumps(document, default=str))
+            if "/templates/" in source:
+                resource["metadata"]["namespace"] = dig(resource, "metadata.namespace", namespace)
+                manifest.resources.append(resource)
+            else:
+                manifest.crds.append(resource)
+    return manifest
+
+
+def schema_problems(manifest: Manifest) -> Iterator[str]:
+    """On a first install the API server has no CRD to judge by. Values are not quoted: they may be secret."""
+    schemas = {
+        (f"{crd['spec']['group']}/{version['name']}", crd["spec"]["names"]["kind"]): version["schema"]
+        for crd in manifest.crds
+        for version in crd["spec"]["versions"]
+    }
+    for resource in manifest.resources:
+        schema = dig(schemas.get((resource["apiVersion"], resource["kind"])), "openAPIV3Schema", {})
+        for problem in Draft4Validator(schema).iter_errors(_without_nulls(resource)):
+            path = ".".join(map(str, problem.absolute_path))
+            yield f"{title(resource)}: {path} breaks the rule {problem.validator}: {problem.validator_value}"
+
+
+def drift(api: Api, resources: list[Json]) -> Iterator[tuple[Json, list[str] | None]]:
+    """Each resource that is gone, with None, or was edited, with the fields."""
+    for resource in resources:
+        live = api.find(resource)
+        # The API server rewrites values in the built-in workloads, so only settings are compared.
+        is_setting = resource["kind"] == "ConfigMap" or resource["apiVersion"].startswith("nvidia.com/")
+        if not live:
+            yield resource, None
+        elif is_setting and (fields := list(_edits(settings(resource), live, ""))):
+            yield resource, fields
+
+
+def settings(resource: Json) -> Json:
+    return dict(_without_nulls({key: resource.get(key) for key in ("spec", "data")}))
+
+
+def _edits(wanted: Any, live: Any, path: str) -> Iterator[str]:
+    if isinstance(wanted, dict) and isinstance(live, dict):
+        # A key that the cluster lacks may have been pruned, and would be again.
+        for key in filter(live.__contains__, wanted):
+            yield from _edits(wanted[key], live[key], f"{path}.{key}".lstrip("."))
+    elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
+        yield from [path] if any(any(_edits(*pair, path)) for pair in zip(wanted, live, strict=True)) else []
+    elif wanted != live:
+        yield path
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value

@@ -1,0 +1,55 @@
+"""Runs test workloads to their end, and leaves none behind."""
+
+from __future__ import annotations
+
+import time
+from contextlib import ExitStack
+
+from .._findings import Finding, error, warning
+from .._nested import Json, dig
+from . import objects
+from .api import Api
+from .drain import condition
+
+GOAL = {"Pod": "Succeeded", "VirtualMachineInstance": "Running"}
+# So long without a free GPU means that they are in use, which is no fault.
+UNSCHEDULABLE_SECONDS = 30
+REMOVAL_SECONDS = 120
+
+
+def run(api: Api, resources: list[Json], timeout: int) -> dict[str, Finding | None]:
+    """For each workload, what went wrong."""
+    with ExitStack() as stack:
+        stack.callback(_remove, api, resources)
+        # An interrupted run may have left some.
+        _remove(api, resources)
+        for resource in resources:
+            objects.put(api, resource)
+        started, findings = time.monotonic(), {}
+        for resource in (each for each in resources if each["kind"] in GOAL):
+            while (outcome := _outcome(resource, api.find(resource), time.monotonic() - started, timeout)) is None:
+                time.sleep(1)
+            findings[objects.title(resource)] = next(iter(outcome), None)
+        return findings
+
+
+def _remove(api: Api, resources: list[Json]) -> None:
+    for resource in reversed(resources):
+        objects.remove(api, resource)
+    objects.wait(lambda: not any(map(api.find, resources)), "the test workloads to end", REMOVAL_SECONDS)
+
+
+def _outcome(resource: Json, live: Json, elapsed: float, timeout: int) -> list[Finding] | None:
+    phase, scheduled, subject = dig(live, "status.phase"), condition(live, "PodScheduled"), objects.title(resource)
+    if phase == GOAL[resource["kind"]]:
+        return []
+    if scheduled.get("reason") == "Unschedulable" and elapsed >= min(UNSCHEDULABLE_SECONDS, timeout):
+        message = f"It found no room, so nothing was tested: {scheduled.get('message')}"
+        return [warning("workload_not_run", subject, message, "Run again when a GPU is free.")]
+    if live and phase != "Failed" and elapsed < timeout:
+        return None
+    states = [state for each in dig(live, "status.containerStatuses", []) for state in each["state"].values()]
+    states += [each for each in dig(live, "status.conditions", []) if each["status"] == "False"]
+    details = (state.get("message") or state.get("reason") for state in states)
+    message = f"It is {phase or 'not started'}: {' '.join(next(filter(None, details), 'no reason is given').split())}"
+    return [error("workload_failed", subject, message, "Mend that. gpuready_test_images names the images.")]

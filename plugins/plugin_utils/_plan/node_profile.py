@@ -1,0 +1,74 @@
+"""What the cluster's plan needs to know of a host, beyond its GPUs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, TypedDict
+
+from ...module_utils._host.facts import Facts
+from ...module_utils._host.gpus import Display
+from ...module_utils._software.driver import FABRIC_MANAGER, IMEX
+from ...module_utils._software.facts import Software
+from .._inputs.variables import HostVariables
+from .._tables.vendors import INTEL_INTEGRATED_ADDRESS, PLUGINS
+
+
+class Division(TypedDict):
+    """How its NVIDIA GPUs are to be divided."""
+
+    mig_profile: str | None
+    time_slicing: int | None
+    mps: int | None
+    vgpu_profile: str | None
+    sriov: bool
+
+
+class Stack(TypedDict):
+    """What the DRA driver will find there after this run. None is unknown."""
+
+    iommu: bool
+    nvswitches: bool
+    driver: str | None
+    fabric_mode: str | None
+    imex: bool | None
+
+
+def division(variables: HostVariables) -> Division:
+    return {
+        "mig_profile": variables.mig_profile,
+        "time_slicing": variables.time_slicing,
+        "mps": variables.mps,
+        "vgpu_profile": variables.vgpu_profile,
+        "sriov": variables.vgpu_mode == "sriov",
+    }
+
+
+def stack(
+    facts: Facts, software: Software | None, variables: HostVariables, work: Mapping[str, Any], *, iommu_staged: bool
+) -> Stack:
+    seen = software and software["driver"]
+    result: Stack = {
+        "iommu": facts["iommu"]["active"] or iommu_staged,
+        "nvswitches": bool(facts["nvswitches"] or (seen and seen["nvlink5"])),
+        "driver": seen["installed"] if seen else None,
+        "fabric_mode": seen["services"][FABRIC_MANAGER]["settings"].get("FABRIC_MODE", "0") if seen else None,
+        "imex": seen["services"][IMEX]["enablement"] == "enabled" if seen else None,
+    }
+    if "driver" in work:
+        result["driver"] = variables.driver_version
+    if services := work.get("services"):
+        result["imex"] = IMEX in services["enabled"] or (result["imex"] and IMEX not in services["masked"])
+        if variables.fabric_mode is not None:
+            result["fabric_mode"] = str(variables.fabric_mode)
+    return result
+
+
+def plugin_vendors(for_pods: list[Display], all_gpus: list[Display], variables: HostVariables) -> list[str]:
+    """A processor's own graphics beside another vendor's card get a plugin only if their vendor is declared."""
+    incidental = variables.vendors is None and len({gpu["vendor"] for gpu in all_gpus}) > 1
+    vendors = {
+        gpu["vendor"]
+        for gpu in for_pods
+        if not (incidental and (gpu["boot_display"] or gpu["address"] == INTEL_INTEGRATED_ADDRESS))
+    }
+    return [vendor for vendor in PLUGINS if vendor in vendors]

@@ -1,0 +1,31 @@
+"""The values that a release had when it was taken over. They stay in the release; we store only their paths."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ...module_utils._cluster.values import Path, leaves
+from ...module_utils._nested import Json
+
+INHERITED = "gpuready.fleet/inherited"
+# We upgrade the CRDs ourselves, so nothing is lost with the chart's hook.
+REPLACED = {("operator", "upgradeCRD")}
+
+
+def inherited_paths(mark: Json | None, earlier: Json, user: Json) -> list[list[str]]:
+    """`mark` is None at the takeover itself. A value that the user sets is the user's from then on."""
+    paths = set(leaves(earlier)) if mark is None else set(map(tuple, json.loads(mark.get(INHERITED, "[]"))))
+    return [list(path) for path in sorted(paths - set(leaves(user)))]
+
+
+def clashes(earlier: Json, defaults: Mapping[str, Any], derived: Json, user: Json) -> list[str]:
+    """The settings that a takeover would change although the user has not said so."""
+    in_force: dict[Path, Any] = {tuple(path.split(".")): value for path, value in defaults.items()} | leaves(earlier)
+    settled = REPLACED | set(leaves(user))
+    return [
+        ".".join(path)
+        for path, value in leaves(derived).items()
+        if path not in settled and in_force.get(path, value) != value
+    ]

@@ -1,0 +1,50 @@
+"""Intel's and AMD's device plugins."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Plugin(NamedTuple):
+    title: str
+    role: str
+    # On the Nodes that are to run it. A label of our own spares the cluster Node Feature Discovery.
+    label: str
+    # The end of its image's name, under any registry.
+    image: str
+    drivers: tuple[str, ...]
+    # A pattern of the resources that it advertises for GPUs.
+    resources: str
+
+
+PLUGINS = {
+    "intel": Plugin(
+        "Intel GPU plugin",
+        "intel_gpu_plugin",
+        "gpuready.fleet/intel-gpu",
+        "intel-gpu-plugin",
+        ("i915", "xe"),
+        r"gpu\.intel\.com/(i915|xe)",
+    ),
+    "amd": Plugin(
+        "AMD GPU plugin",
+        "amd_gpu_plugin",
+        "gpuready.fleet/amd-gpu",
+        "rocm/k8s-device-plugin",
+        ("amdgpu",),
+        r"amd\.com/(gpu|\wpx_nps\d)",
+    ),
+}
+
+INTEL_SOURCE = "https://github.com/intel/intel-device-plugins-for-kubernetes"
+INTEL_FOLDER = "deployments/gpu_plugin/base"
+INTEL_VERSION = "v0.36.0"
+INTEL_INTEGRATED_ADDRESS = "0000:00:02.0"
+
+AMD_CHART_NAME = "amd-gpu"
+AMD_REPOSITORY = "https://rocm.github.io/k8s-device-plugin"
+AMD_VERSION = "0.21.0"
+# The chart's own selector. It misses the Instinct cards, which have another PCI class.
+AMD_DEFAULT_LABEL = "feature.node.kubernetes.io/pci-0300_1002.present"
+
+NFD_WORKER = "nfd-worker"

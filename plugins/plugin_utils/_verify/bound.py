@@ -1,0 +1,53 @@
+"""Whether a GPU is on the driver that its workload needs."""
+
+from __future__ import annotations
+
+from ...module_utils._host.pci import is_vfio
+from .._inputs.variables import ClusterVariables
+from .._plan.host import Gpu, HostPlan
+from .._plan.scope import VFIO
+from .link import Link
+
+
+def bound(host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> Link:
+    driver = gpu["drivers"][gpu["address"]]
+    link = Link("ok", driver or "no driver", VFIO)
+    # The DRA driver moves a GPU to VFIO for as long as a claim holds it.
+    by_dra = variables.vfio_owner == "dra" and gpu["vendor"] == "nvidia" and gpu["workload"] != "vgpu"
+    if gpu["workload"] == "container" or (by_dra and gpu["iommu_group"] is not None):
+        if not (by_dra and is_vfio(driver)):
+            _for_containers(link, host, gpu, variables)
+    elif gpu["iommu_group"] is None and not (host["live"] and is_vfio(driver)):
+        link.problem, link.fix = "it has no IOMMU group", "Run gpuready.fleet.hosts, and reboot."
+    elif gpu["workload"] == "passthrough":
+        by_operator = variables.vfio_owner == "operator"
+        strays = [
+            f"{'it' if address == gpu['address'] else address} is on {name or 'no driver'}"
+            for address, name in gpu["drivers"].items()
+            if not is_vfio(name)
+        ]
+        if strays:
+            link.problem, link.may_heal = f"{', '.join(strays)}, not on vfio-pci", by_operator and host["live"]
+            link.fix = (
+                "Read the log of the node's nvidia-vfio-manager pod."
+                if by_operator
+                else "The binding was staged before this boot. See dmesg | grep gpuready, and find what rebinds it."
+                if host["staged"]
+                else "The host is not configured: run gpuready.fleet.hosts."
+            )
+    if link.problem:
+        link.state = "reboot owed" if host["reboot_owed"] else "broken"
+    return link
+
+
+def _for_containers(link: Link, host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> None:
+    """The operator brings its own driver, so for it all that counts is that the host holds the GPU."""
+    driver, vendor = gpu["drivers"][gpu["address"]], gpu["vendor"] or ""
+    link.seen = link.seen if is_vfio(driver) else f"host ({link.seen})"
+    if is_vfio(driver):
+        link.problem = f"it is on {driver}, where no container can use it"
+        link.fix = "Remove what binds it, or set gpuready_workload: passthrough."
+        link.may_heal = variables.vfio_owner == "operator" and host["live"]
+    elif vendor == "nvidia" and variables.driver_owner == "host" and driver != "nvidia":
+        link.problem = f"its driver is {driver or 'missing'}, and gpuready_driver_owner is host"
+        link.fix = "Run gpuready.fleet.hosts, which installs it."

@@ -1,0 +1,23 @@
+"""One link of a GPU's chain. Each is judged from what was read, not from what was applied."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+State = Literal["ok", "broken", "reboot owed", "planned", "not checked"]
+
+
+@dataclass
+class Link:
+    state: State
+    # A few words for the table.
+    seen: str = ""
+    # The role that makes this link.
+    role: str = ""
+    problem: str = ""
+    fix: str = ""
+    # Whether a controller in the cluster may still mend it.
+    may_heal: bool = False
+    # What a workload asks for to get the GPU. Empty for DRA.
+    resources: tuple[str, ...] = ()

@@ -1,0 +1,7 @@
+---
+- name: Plan, do and check this role's part
+  ansible.builtin.import_role:
+    name: gpuready.fleet.preflight
+    tasks_from: cluster_role.yml
+  vars:
+    __gpuready_scope: amd_gpu_plugin

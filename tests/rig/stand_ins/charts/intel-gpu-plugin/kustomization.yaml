@@ -1,0 +1,3 @@
+---
+# Stand-in for Intel's kustomization.
+resources: [plugin.yaml]
