@@ -4,7 +4,7 @@ SCENARIO ?= cluster
 # Runs a command with this checkout as the collection gpuready.fleet, and with Helm on the PATH.
 IN_RIG = $(VENV)/bin/python -m tests.rig.run
 
-.PHONY: demo test acceptance lint molecule scenarios qemu guest build
+.PHONY: demo test acceptance docs lint molecule scenarios qemu guest build
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.rig.demo
@@ -20,6 +20,9 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(IN_RIG) ansible-lint --offline
+
+docs: $(VENV)/.demo
+	$(VENV)/bin/python -m tests.findings_page
 
 molecule: scenario-$(SCENARIO)
 

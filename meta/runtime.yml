@@ -9,6 +9,8 @@ action_groups:
           - kubernetes.core.helm
     - kubevirt_host_devices
     - _apply_cluster
+    - _diagnose
     - _node_drain
+    - _observe
     - _plan
     - _verify

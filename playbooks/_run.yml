@@ -1,15 +1,7 @@
 ---
-# The plays behind site, hosts, cluster and minikube. The scope decides what the plan holds; a task without work is skipped.
-- name: Find the GPU hosts
-  hosts: localhost
-  gather_facts: false
-  tasks:
-    - name: Fail if there are none
-      ansible.builtin.fail:
-        msg: No host matches {{ __gpuready_pattern }}. Put the hosts in the group gpu_nodes, or pass -e gpuready_hosts=PATTERN.
-      when: query('ansible.builtin.inventory_hostnames', __gpuready_pattern) | length == 0
-      vars:
-        __gpuready_pattern: "{{ gpuready_hosts | default('gpu_nodes') }}"
+# The plays behind site, hosts, cluster, minikube and teardown. The scope decides what the plan holds.
+- name: Find the hosts
+  ansible.builtin.import_playbook: _find.yml
 
 - name: Plan, and stage the hosts
   hosts: "{{ gpuready_hosts | default('gpu_nodes') }}"
@@ -25,7 +17,7 @@
       ansible.builtin.include_tasks: tasks/stage.yml
       when: inventory_hostname in __gpuready_plan.fleet.busy
 
-- name: Reboot a canary, then batches
+- name: Roll a canary, then batches
   # The group is in the order in which its hosts answered; the intersection keeps the inventory's.
   hosts: >-
     {{ [gpuready_hosts | default('gpu_nodes'), '&__gpuready_rebooting'] | flatten
@@ -39,7 +31,7 @@
       {{ hostvars[groups.__gpuready_rebooting[0]].__gpuready_plan.fleet.batch_size
          if '__gpuready_rebooting' in groups | default({}) else 1 }}
   tasks:
-    - name: Reboot, unless an earlier host did not come back as planned
+    - name: Drain, reboot or move, unless an earlier host did not come back as planned
       ansible.builtin.include_role:
         name: gpuready.fleet.preflight
         tasks_from: reboot.yml

@@ -4,27 +4,38 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ..module_utils._findings import Finding, error
+from ..module_utils._findings import Finding, error, errors
 from ..module_utils._nested import Json
-from ..plugin_utils import _output
-from ..plugin_utils._action import PLAN, Action, ClusterAccess
-from ..plugin_utils._plan.fleet import FleetPlanner
+from ..plugin_utils._action import PLAN, Action
+from ..plugin_utils._plan.fleet import FleetPlan, FleetPlanner
 from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
+from ..plugin_utils._reports.document import failures
+from ..plugin_utils._reports.terminal import finding_lines
 from ..plugin_utils._words import listed
 
 
 class ActionModule(Action):
     def act(self, args: Json) -> Json:
-        """With `hosts_done`, the earlier plan is brought up to date with the hosts that were changed."""
+        """With `hosts_done`, the earlier plan is brought up to date with the hosts, or with those that are `moving`."""
         hosts, hosts_done = self.registered_hosts(self.task_vars["ansible_play_batch"]), bool(args.get("hosts_done"))
         earlier = self.task_vars[PLAN] if hosts_done else {}
         is_outdated = args.get("cluster_changed") or any(host["read_again"] for host in hosts)
         if hosts_done and (self._task.check_mode or not is_outdated):
             return {key: earlier[key] for key in ("fleet", "shown", "failures", "lines")}
+        if args.get("moving"):
+            hosts = [
+                host for host in hosts if host["plan"]["name"] in earlier["fleet"]["moving"] and not host["trouble"]
+            ]
         variables, findings = self.cluster_variables()
         scope = scope_for(hosts[0]["scope"], use_cluster=variables.use_cluster)
-        planner = FleetPlanner([host["plan"] for host in hosts], variables, scope, ClusterAccess(self))
-        fleet = planner.plan([*findings, *_disagreements(hosts)], earlier.get("fleet"))
+        if scope.removes and not (variables.teardown_confirm or self._task.check_mode):
+            message = "teardown removes the GPU set-up from every host of the run, and has not been confirmed."
+            fix = "Look with --check --diff, then pass -e gpuready_teardown_confirm=true."
+            findings.append(error("teardown_unconfirmed", "cluster", message, fix))
+        planner = FleetPlanner([host["plan"] for host in hosts], variables, scope, lambda: self.cluster)
+        fleet = planner.plan(
+            [*findings, *_disagreements(hosts)], _standing(hosts, earlier["fleet"]) if earlier else None
+        )
         if args.get("cluster_changed"):
             # All else has been applied, and what was found then still belongs in the report.
             fleet["work"] = {role: work for role, work in fleet["work"].items() if role == KUBEVIRT}
@@ -37,9 +48,21 @@ class ActionModule(Action):
         return {
             "fleet": fleet,
             "shown": earlier["shown"] if hosts_done else everything,
-            "failures": _output.failures(fleet["host_findings"], fleet["cluster_findings"]),
-            "lines": _output.finding_lines(everything),
+            "failures": failures(fleet["host_findings"], fleet["cluster_findings"]),
+            "lines": finding_lines(everything),
         }
+
+
+def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:
+    """The hosts' earlier errors, and one for each whose turn never came."""
+    findings, deferred = [], set(earlier["deferred"])
+    for host in hosts:
+        name = host["plan"]["name"]
+        findings += errors(earlier["host_findings"][name])
+        if name in deferred and not host["rebooted"]:
+            message = "It was left as it is, because an earlier host did not come back as planned."
+            findings.append(error("rollout_halted", name, message, "Mend that host, then run again."))
+    return findings
 
 
 def _disagreements(hosts: list[Json]) -> Iterator[Finding]:

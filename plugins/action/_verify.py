@@ -2,45 +2,50 @@
 
 from __future__ import annotations
 
-import json
 import time
-from pathlib import Path
+from typing import cast
 
 from ansible.utils.display import Display
 
 from ..module_utils._cluster.model import Snapshot
-from ..module_utils._findings import Finding, Refusal, error, errors, sentence
+from ..module_utils._findings import Finding, Refusal, errors
 from ..module_utils._nested import Json
-from ..plugin_utils import _output
-from ..plugin_utils._action import PLAN, Action, ClusterAccess
+from ..plugin_utils._action import PLAN, Action
+from ..plugin_utils._inputs.coerce import plain
 from ..plugin_utils._plan.context import require
 from ..plugin_utils._plan.fleet import FleetPlan
 from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
+from ..plugin_utils._reports.document import document
+from ..plugin_utils._reports.publish import publish
 from ..plugin_utils._tables.vendors import PLUGINS
 from ..plugin_utils._verify.chains import Verdict, Verifier
 from ..plugin_utils._verify.workloads import workloads_for
 from ..plugin_utils._words import listed
 
 LONGEST_PAUSE_SECONDS = 15
+LATER = ("not_bound", "not_permitted", "vendors_wrong")
 
 
 class ActionModule(Action):
     def act(self, args: Json) -> Json:
         """It may return `follow_up` instead of a report; once that is done, it is called again with it."""
-        self._fleet: FleetPlan = self.task_vars[PLAN]["fleet"].copy()
+        self._fleet = cast("FleetPlan", self.fleet)
         self._fleet["cluster_findings"] = [*self._fleet["cluster_findings"], *args.get("problems", [])]
         self._hosts, self._variables = self.registered_hosts(self._fleet["host_findings"]), self.cluster_variables()[0]
         self._scope = scope_for(self._hosts[0]["scope"], use_cluster=self._variables.use_cluster)
         waits, earlier = bool(self._scope.applies) and not self._task.check_mode, args.get("follow_up")
         deadline = earlier["deadline"] if earlier else time.time() + self._variables.wait_timeout * waits
         verdict, snapshot = self._wait(deadline)
+        if args.get("moving"):
+            return {"problems": self._unmoved(verdict)}
         # The operator's bindings show only on the hosts, and a new card's name only on its Node.
         permit = verdict.newly_named and KUBEVIRT in self._scope.applies
         if waits and not earlier and (verdict.bound_by_operator or permit):
             return {"follow_up": {"deadline": deadline, "read_again": verdict.bound_by_operator, "permit": permit}}
         if snapshot and not self._task.check_mode:
             verdict.cluster_findings += self._run_workloads(verdict, snapshot)
-        return self._report(verdict)
+        report = document(verdict, self._hosts[0]["scope"], check_mode=self._task.check_mode)
+        return publish(verdict, report, self._variables.report_dir, self.task_vars[PLAN]["shown"])
 
     def _judge(self) -> tuple[Verdict, Snapshot | None]:
         verifier = Verifier(self._fleet, self._variables, self._scope, check_mode=self._task.check_mode)
@@ -56,7 +61,7 @@ class ActionModule(Action):
         }
         sections = [section for section, is_wanted in wanted.items() if is_wanted]
         try:
-            snapshot = ClusterAccess(self).snapshot(sections)
+            snapshot = self.cluster.snapshot(sections)
             require(snapshot, *sections)
         except Refusal as refusal:
             verdict = verifier.judge(hosts, None)
@@ -81,30 +86,19 @@ class ActionModule(Action):
 
     def _run_workloads(self, verdict: Verdict, snapshot: Snapshot) -> list[Finding]:
         resources = workloads_for(verdict, snapshot, self._variables)
-        args = {"workloads": {"resources": resources, "timeout": self._variables.wait_timeout}}
         try:
-            outcomes = ClusterAccess(self).ask_api("_cluster_objects", args) if resources else {}
+            outcomes = self.cluster.run_workloads(plain(resources), self._variables.wait_timeout) if resources else {}
         except Refusal as refusal:
             return [refusal.finding]
         verdict.workloads = {name: finding is None for name, finding in outcomes.items()}
         return list(filter(None, outcomes.values()))
 
-    def _report(self, verdict: Verdict) -> Json:
-        report = _output.report(verdict, self._hosts[0]["scope"], check_mode=self._task.check_mode)
-        path = Path(self._variables.report_dir, "report.json")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            path.write_text(json.dumps(report, indent=2) + "\n")
-        except OSError as problem:
-            verdict.cluster_findings.append(
-                error("report_unwritable", "controller", f"{problem}.", "Set gpuready_report_dir.")
-            )
-        host_findings = {result.plan["name"]: result.findings for result in verdict.hosts}
-        shown = set(map(sentence, self.task_vars[PLAN]["shown"]))
-        everything = [*verdict.cluster_findings, *(each for found in host_findings.values() for each in found)]
-        new = [each for each in everything if sentence(each) not in shown]
-        passed = [f"{name} ran with a GPU." for name, has_passed in verdict.workloads.items() if has_passed]
+    def _unmoved(self, verdict: Verdict) -> dict[str, Finding]:
+        """What keeps each Node cordoned. Its binding and its rows are judged at the end of the run."""
+        failed = errors(verdict.cluster_findings)
+        shared = [each for each in failed if each["code"] != "operator_not_ready"]
         return {
-            "failures": _output.failures(host_findings, verdict.cluster_findings),
-            "lines": [*_output.table_lines(verdict), *passed, *_output.finding_lines(new), f"Report: {path}"],
+            result.plan["name"]: found[0]
+            for result in verdict.hosts
+            if (found := shared + [each for each in errors(result.findings) if each["code"] not in LATER])
         }

@@ -13,12 +13,14 @@ options:
   holders: {description: Whether to find what uses each device., type: bool, default: false}
   software: {description: Whether to read driver and engines even if we never changed them., type: bool, default: false}
   rootless_users: {description: The owners of rootless Dockers., type: list, elements: str, default: []}
+  gpuless_minikube: {description: The name of minikube profiles to check for GPUs., type: str}
   minikube: {description: Also read the minikube profile with this C(name) and C(user)., type: dict}
 """
 
 from ..module_utils._host.facts import gather
 from ..module_utils._host.module import on_host
 from ..module_utils._minikube.profile import Profile
+from ..module_utils._minikube.stored import profiles_without_gpus
 from ..module_utils._software.facts import read_software, was_changed
 
 
@@ -28,9 +30,10 @@ def main() -> None:
         "software": {"type": "bool", "default": False},
         "rootless_users": {"type": "list", "elements": "str", "default": []},
         "minikube": {"type": "dict"},
+        "gpuless_minikube": {"type": "str"},
     }
     with on_host(options) as (module, machine):
-        holders, software, users, minikube = (module.params[key] for key in options)
+        holders, software, users, minikube, profile = (module.params[key] for key in options)
         facts = gather(machine, holders=holders)
         module.exit_json(
             facts=facts,
@@ -38,6 +41,7 @@ def main() -> None:
             if software or was_changed(machine, facts)
             else None,
             minikube=minikube and Profile(machine, **minikube).observe(),
+            gpuless_minikubes=profiles_without_gpus(machine, profile) if profile else [],
         )
 
 

@@ -14,6 +14,7 @@ options:
   state: {description: What to do., type: str, choices: [drained, restored], required: true}
   timeout: {description: Seconds to wait for the pods to go or the Node to be Ready., type: int, required: true}
   force: {description: Whether to evict pods that nothing would recreate., type: bool, default: false}
+  hold: {description: Whether to keep the GPU Operator off the drained Node., type: bool, default: false}
   boot_id: {description: The boot during which the Node must be Ready., type: str}
 """
 
@@ -44,6 +45,7 @@ def main() -> None:
             "state": {"type": "str", "choices": ["drained", "restored"], "required": True},
             "timeout": {"type": "int", "required": True},
             "force": {"type": "bool", "default": False},
+            "hold": {"type": "bool", "default": False},
             "boot_id": {"type": "str"},
         }
     )
@@ -52,7 +54,10 @@ def main() -> None:
         if module.check_mode:
             pass
         elif params["state"] == "drained":
-            drain.drain(connect(params), params["node"], params["timeout"], force=params["force"])
+            api = connect(params)
+            drain.drain(api, params["node"], params["timeout"], force=params["force"])
+            if params["hold"]:
+                drain.hold(api, params["node"])
         else:
             drain.restore(connect(params), params["node"], params["timeout"], params["boot_id"])
     except Refusal as refusal:

@@ -2,25 +2,28 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING
 
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
-from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
-from ansible_collections.kubernetes.core.plugins.module_utils.helm_args_common import HELM_AUTH_ARG_SPEC
 
-from ..module_utils._cluster.model import HelmInfo, Images, Snapshot
 from ..module_utils._findings import Finding, Refusal
 from ..module_utils._nested import Json
 from ._inputs import variables
 from ._inputs.coerce import plain
 from ._inputs.variables import ClusterVariables, Unresolved
 
+if TYPE_CHECKING:
+    from ._cluster_access import ClusterAccess
+
 # The results of earlier tasks, as the roles register them. They are never cached between runs.
 HOST = "__gpuready_host"
 PLAN = "__gpuready_plan"
+# The plan for one batch of Nodes that change their workload.
+MOVE = "__gpuready_move"
 
 
 class Action(ActionBase):
@@ -46,7 +49,27 @@ class Action(ActionBase):
                 values[name] = plain(self._templar.template(self.task_vars[name]))
             except AnsibleError as problem:
                 values[name] = Unresolved(str(problem).partition("\n")[0])
-        return values
+        return values | ({"gpuready_state": "absent"} if self.task_vars.get("__gpuready_scope") == "teardown" else {})
+
+    @property
+    def fleet(self) -> Json:
+        return dict(self.task_vars[MOVE if self._task.args.get("moving") else PLAN]["fleet"])
+
+    @cached_property
+    def cluster(self) -> ClusterAccess:
+        """Imported late, so that a run without a cluster neither needs nor pays for its libraries."""
+        try:
+            import kubernetes  # noqa: F401
+
+            from ._cluster_access import ClusterAccess
+        except ImportError as problem:
+            fix = "Install the collection's requirements.txt on the controller."
+            raise Refusal("cluster_unreachable", "controller", f"{problem}.", fix) from None
+        # Each task runs in a process of its own, so the keyword environment can be applied to all of it.
+        environment: Json = {}
+        self._compute_environment_string(environment)
+        os.environ.update({name: str(value) for name, value in environment.items()})
+        return ClusterAccess(self._task.args)
 
     def cluster_variables(self) -> tuple[ClusterVariables, list[Finding]]:
         return variables.read(ClusterVariables, self.inputs, "cluster")
@@ -65,50 +88,3 @@ class Action(ActionBase):
         finally:
             for holder, setting in zip(holders, settings, strict=True):
                 holder.no_log = setting
-
-    def credentials(self, spec: Json) -> Json:
-        """Those of the task's arguments that a module takes: they come from the user's module_defaults."""
-        names = {name for option, details in spec.items() for name in (option, *details.get("aliases", ()))}
-        return {name: value for name, value in self._task.args.items() if name in names}
-
-
-class ClusterAccess:
-    def __init__(self, action: Action) -> None:
-        self._action = action
-        self._images: dict[str, Images] = {}
-
-    def snapshot(self, sections: list[str], *, kubelets: bool = False) -> Snapshot:
-        return cast("Snapshot", self.ask_api("_cluster_info", {"sections": sections, "kubelets": kubelets}))
-
-    def require(self, permissions: list[Json]) -> None:
-        self.ask_api("_cluster_info", {"permissions": permissions})
-
-    def helm(self, names: list[str], fixed_charts: list[str]) -> HelmInfo:
-        return cast("HelmInfo", self.ask_helm("read", names=names, fixed_charts=fixed_charts))
-
-    def images(self, source: Json) -> Images:
-        if repr(source) not in self._images:
-            self._images[repr(source)] = self.ask_helm("images", source=source)
-        return self._images[repr(source)]
-
-    def try_out(self, release: Json, user_values: Json) -> list[Finding]:
-        return list(self.ask_helm("try_out", release=release, user_values=user_values))
-
-    def kustomize(self, target: str) -> list[Json]:
-        return list(self._ask("_kustomize_info", {"target": target}))
-
-    def ask_api(self, module: str, args: Json) -> Any:
-        return self._ask(module, self._action.credentials(AUTH_ARG_SPEC) | args)
-
-    def ask_helm(self, step: str, **arguments: Any) -> Any:
-        args = {"step": step, "arguments": arguments, "api": self._action.credentials(AUTH_ARG_SPEC)}
-        return self._ask("_helm", self._action.credentials(HELM_AUTH_ARG_SPEC) | args)
-
-    def _ask(self, module: str, args: Json) -> Any:
-        result = self._action.module(f"gpuready.fleet.{module}", args)
-        if result.get("failed"):
-            fix = "Install the collection's requirements.txt on the controller, and check the cluster options."
-            raise Refusal("cluster_unreachable", "controller", str(result.get("msg")), fix)
-        if finding := result.get("refusal"):
-            raise Refusal(finding["code"], finding["subject"], finding["message"], finding["fix"])
-        return result["answer"]

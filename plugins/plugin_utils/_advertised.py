@@ -14,19 +14,24 @@ from ._versions import Version
 NOT_A_GPU = re.compile(r".*(AUDIO|USB|UCSI).*|nvidia\.com/[0-9a-f]{4}")
 
 
-def vm_resources(node: Node) -> list[str]:
-    nvidia = (name for name, count in node["allocatable"].items() if count and name.startswith("nvidia.com/"))
-    return sorted(name for name in nvidia if not re.fullmatch(CONTAINER_RESOURCES, name))
-
-
 def vgpu_resources(node: Node) -> list[str]:
     """A card's own name never has a hyphen, and a vGPU type always has one."""
-    return [name for name in vm_resources(node) if "-" in name]
+    return _resources(node, virtual=True)
+
+
+def _resources(node: Node, *, virtual: bool) -> list[str]:
+    """While a Node or its plugin restarts, the kubelet keeps the names with a count of zero."""
+    names = sorted(
+        name
+        for name in node["allocatable"]
+        if name.startswith("nvidia.com/") and ("-" in name) == virtual and not re.fullmatch(CONTAINER_RESOURCES, name)
+    )
+    return [name for name in names if node["allocatable"][name]] or names
 
 
 def passthrough_names(node: Node, ids: Collection[str], plugin: Version) -> dict[str, str]:
     """For each NVIDIA id on the Node. An unexpected name counts only where it can belong to just one of them."""
-    advertised = [name for name in vm_resources(node) if "-" not in name]
+    advertised = _resources(node, virtual=False)
     names = {pci_id: _names.resource_name(pci_id, plugin) for pci_id in ids}
     for pci_id in ids:
         if names[pci_id] not in advertised and (by_id := f"nvidia.com/{pci_id[-4:]}") in advertised:

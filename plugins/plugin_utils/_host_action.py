@@ -7,6 +7,7 @@ from typing import cast
 from ansible.errors import AnsibleError
 
 from ..module_utils._findings import Finding, Refusal, error, errors, sentence, warning
+from ..module_utils._host.facts import Facts
 from ..module_utils._host.machine import Machine
 from ..module_utils._host.state import boot_id
 from ..module_utils._nested import Json
@@ -41,10 +42,16 @@ class HostAction(Action):
             self.reading = self._read(host, scope, cluster)
         except Refusal as refusal:
             return unread_host(name, host, [*findings, refusal.finding])
+        aliases = (
+            [str(self._templar.template(self.task_vars["ansible_host"]))] if "ansible_host" in self.task_vars else []
+        )
+        if scope.examines:
+            facts = self.reading["facts"]
+            self.infer(facts, list(filter(None, [host.node_name, name, facts["hostname"], *aliases])))
+            host, cluster = self.host_variables()[0], self.cluster_variables()[0]
         plan = plan_host(name, self.reading, host, cluster, scope)
         plan["findings"] += findings
-        if "ansible_host" in self.task_vars:
-            plan["aliases"].append(str(self._templar.template(self.task_vars["ansible_host"])))
+        plan["aliases"] += aliases
         if host.root != "/":
             plan["may_reboot"] = False
         elif plan["boot_id"] == boot_id(Machine()) and asks_for_reboot(plan):
@@ -52,6 +59,10 @@ class HostAction(Action):
             message = "Ansible runs on this machine, so rebooting it would end the run."
             plan["findings"].append(warning("controller_not_rebooted", name, message, "Reboot it yourself."))
         return plan
+
+    def infer(self, facts: Facts, names: list[str]) -> None:
+        """Fills in the inputs that the user has not given."""
+        raise NotImplementedError
 
     def on_host(self, module: str, args: Json, code: str = "host_failed", fix: str = MEND) -> Json:
         try:
@@ -100,8 +111,9 @@ class HostAction(Action):
         # The DRA driver's gates are checked against a driver that the host owns.
         for_dra = scope.cluster and scope.uses_dra(cluster.allocation) and cluster.driver_owner == "host"
         args = {
-            "holders": host.live_bind,
-            "software": for_dra or bool(scope.managed_software(cluster.driver_owner)),
+            "holders": host.live_bind or scope.examines,
+            "gpuless_minikube": host.minikube_profile if scope.examines else None,
+            "software": scope.examines or for_dra or bool(scope.managed_software(cluster.driver_owner)),
             "rootless_users": list(host.rootless_users),
             "minikube": {"name": host.minikube_profile, "user": host.minikube_user}
             if scope.asked_for == MINIKUBE

@@ -75,7 +75,7 @@ def test_nvidia_intel_and_amd(start):
 def test_the_wait_outlasts_a_rollout_that_flaps(start, monkeypatch):
     fleet = start()
     fleet.add_host("intel", layouts.INTEL_FLEX_AND_ARC)
-    advertise = fleet.controllers._advertise
+    advertise, fleet.controllers.idle_seconds = fleet.controllers._advertise, 0
 
     def readings():
         """Of the Nodes, since the plugin was installed."""

@@ -67,8 +67,8 @@ def test_takeover_mirror_upgrade_and_repairs(start, helm):
         assert "gpu-operator-v26.3.3" in fleet.helm("list", "--namespace=theirs")
 
         # Someone else now owns the edited field, which Helm 4 calls a conflict and Helm 3 overlooks.
-        fleet.plane.patch(POLICY, {"spec": {"toolkit": {"enabled": False}}})
-        assert "edited at spec.toolkit.enabled" in succeeded(fleet.run("cluster")).output
+        fleet.plane.patch(POLICY, {"spec": {"toolkit": {"enabled": False}, "driver": {"env": None}}})
+        assert "edited at spec.driver.env, spec.toolkit.enabled" in succeeded(fleet.run("cluster")).output
         assert fleet.plane.get(POLICY)["spec"]["toolkit"]["enabled"] is True
 
         crd = f"{CRDS}/clusterpolicies.nvidia.com"
@@ -91,3 +91,14 @@ def test_a_value_that_the_crd_would_reject_is_refused_on_an_empty_cluster(start)
     fleet.variables["gpuready_operator_values"] = {"mig": {"strategy": "both"}}
     run = refused(fleet.run("cluster", "--check"))
     assert (run.codes("error"), "spec.mig.strategy" in run.output) == ([("GPU Operator", "chart_refused")], True)
+
+
+def test_helms_error_does_not_repeat_a_value(start, tmp_path):
+    fleet, chart = start(), tmp_path / "gpu-operator"
+    (chart / "templates").mkdir(parents=True)
+    (chart / "Chart.yaml").write_text("{apiVersion: v2, name: gpu-operator, version: v26.7.0}")
+    (chart / "templates/check.yaml").write_text('{{ fail (printf "bad token %s" .Values.token) }}')
+    fleet.add_host("pods", layouts.TWO_L40S)
+    fleet.variables |= {"gpuready_operator_chart": str(chart), "gpuready_operator_values": {"token": "hunter2"}}
+    output = refused(fleet.run("cluster")).output
+    assert ("bad token (hidden)" in output, "hunter2" in output) == (True, False)

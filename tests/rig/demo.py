@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import signal
 import sys
 import tempfile
@@ -23,10 +24,10 @@ def step(title):
     print(f"\n=== {title}", flush=True)
 
 
-def site(fleet, expected_status=0):
+def show(fleet, expected_status=0, playbook="site"):
     """Shows the playbook's own messages; its whole output is shown only if it ends unexpectedly."""
-    print("$ ansible-playbook -i inventory.yml gpuready.fleet.site", flush=True)
-    run = fleet.run("site")
+    print(f"$ ansible-playbook -i inventory.yml gpuready.fleet.{playbook}", flush=True)
+    run = fleet.run(playbook)
     if run.status != expected_status:
         sys.exit(f"{run.output}\nThe playbook ended with status {run.status}, not {expected_status}.")
     for lines in re.findall(r'^    "msg": (\[.*?^    \])', run.output, re.MULTILINE | re.DOTALL):
@@ -52,13 +53,13 @@ def demonstrate(fleet):
 
     step("1. Two mistakes are refused together, before anything is written")
     fleet.variables |= {"gpuready_allocation": "dra", "gpuready_dra_values": {"featureGates": {"MpsSupport": True}}}
-    site(fleet, expected_status=2)
+    show(fleet, expected_status=2)
     print(f"  {len(fleet.writes())} writes in the API server's audit log")
 
     step("2. First run, with the inventory corrected")
     del fleet.variables["gpuready_allocation"], fleet.variables["gpuready_dra_values"]
     fleet.host_variables["radeon"]["gpuready_devices"] = [{"id": "1002:744c", "count": 1}]
-    owing = [host["name"] for host in site(fleet).report["hosts"] if host["reboot_owed"]]
+    owing = [host["name"] for host in show(fleet).report["hosts"] if host["reboot_owed"]]
 
     step(f"3. The owed reboots: {', '.join(owing)} (simulated kernel, real boot script)")
     fleet.reboot(*owing)
@@ -66,17 +67,24 @@ def demonstrate(fleet):
         print(f"  {name} has on vfio-pci: {' '.join(fleet.hosts[name].on_vfio())}")
 
     step("4. Finishing run")
-    site(fleet)
+    show(fleet)
 
     step("5. A GPU pod")
     place_pod(fleet)
 
     step("6. A run with nothing to do")
     writes = len(fleet.writes())
-    changed, written = site(fleet).changed, len(fleet.writes()) - writes
+    changed, written = show(fleet).changed, len(fleet.writes()) - writes
     print(f"  {written} writes in the API server's audit log")
     if changed or written:
         sys.exit("The last run should have changed nothing.")
+
+    step("7. Something takes one of hgx's GPUs back from vfio-pci, and doctor is asked")
+    fleet.hosts["hgx"].bind("0000:41:00.0", "nouveau")
+    fleet.controllers.reconcile()
+    show(fleet, expected_status=2, playbook="doctor")
+    kept = shutil.copytree(fleet.folder / "reports", toolchain.CHECKOUT / "gpuready-reports", dirs_exist_ok=True)
+    print(f"  Its page: {kept}/report.html")
 
 
 def main():

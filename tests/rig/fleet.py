@@ -3,12 +3,14 @@
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+import jsonschema
 import yaml
 
 from tests.rig import toolchain
@@ -90,6 +92,8 @@ class Fleet:
         with self.controllers.lock:
             for name in names:
                 self.hosts[name].boot()
+            if self.plane:
+                self.controllers.reconcile()
 
     def add_crd(self, group, kind, scope="Namespaced"):
         self.install_crd(stand_in_crd(group, kind, scope=scope))
@@ -146,19 +150,30 @@ class Fleet:
         (self.folder / "inventory.yml").write_text(yaml.safe_dump({"gpu_nodes": group}, sort_keys=False))
         return self.folder / "inventory.yml"
 
-    def run(self, playbook, *options):
-        """`playbook` is the name of one of the collection's, or a list of plays."""
+    def start(self, playbook, *options, inventory=None):
+        """`playbook` is the name of one of the collection's, or a list of plays. It gets a process group of its own."""
         if isinstance(playbook, list):
             (self.folder / "playbook.yml").write_text(yaml.safe_dump(playbook))
         name = "playbook.yml" if isinstance(playbook, list) else f"gpuready.fleet.{playbook}"
-        report = self.folder / "reports/report.json"
-        report.unlink(missing_ok=True)
-        done = subprocess.run(
-            ["ansible-playbook", "-i", self.write_inventory(), name, *options],
-            cwd=self.folder, env=self.environment, text=True, check=False,
+        return subprocess.Popen(
+            ["ansible-playbook", "-i", inventory or self.write_inventory(), name, *options],
+            cwd=self.folder, env=self.environment, text=True, process_group=0,
             stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
         )  # fmt: skip
-        return Run(done.returncode, done.stdout, json.loads(report.read_text()) if report.exists() else None)
+
+    def run(self, playbook, *options, inventory=None):
+        report = self.folder / "reports/report.json"
+        report.unlink(missing_ok=True)
+        with self.start(playbook, *options, inventory=inventory) as process:
+            try:
+                output = process.communicate()[0]
+            finally:
+                if process.poll() is None:
+                    os.killpg(process.pid, signal.SIGTERM)
+        run = Run(process.returncode, output, json.loads(report.read_text()) if report.exists() else None)
+        if run.report:
+            jsonschema.validate(run.report, json.loads((toolchain.CHECKOUT / "docs/report.schema.json").read_text()))
+        return run
 
 
 @contextmanager

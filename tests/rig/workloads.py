@@ -29,7 +29,8 @@ def set_budget(fleet, app, allowed):
     fleet.plane.patch(f"{BUDGETS}/{app}/status", {"status": status})
 
 
-def add_running_vm(fleet, name, node, *, strategy=None, migratable=False):
+def add_running_vm(fleet, name, node, *, strategy=None, migratable=False, gpu=None):
+    """Without a node, it is pending."""
     if not fleet.plane.get("/apis/kubevirt.io/v1/virtualmachineinstances"):
         fleet.add_crd("kubevirt.io", "VirtualMachineInstance")
     status = {
@@ -39,4 +40,28 @@ def add_running_vm(fleet, name, node, *, strategy=None, migratable=False):
     }
     vm = {"apiVersion": "kubevirt.io/v1", "kind": "VirtualMachineInstance", "metadata": {"name": name}}
     path = "/apis/kubevirt.io/v1/namespaces/default/virtualmachineinstances"
-    fleet.plane.create(path, vm | {"spec": {"evictionStrategy": strategy}, "status": status})
+    spec = {
+        "evictionStrategy": strategy,
+        "domain": {"devices": {"gpus": [{"name": "gpu", "deviceName": gpu}] * bool(gpu)}},
+    }
+    fleet.plane.create(path, vm | {"spec": spec, "status": status if node else {"phase": "Pending"}})
+    return f"{path}/{name}"
+
+
+def add_crashing_pod(fleet, daemon_set, node, reason="CrashLoopBackOff", namespace="gpu-operator"):
+    collection, spec = (
+        f"/apis/apps/v1/namespaces/{namespace}/daemonsets",
+        {"containers": [{"name": "main", "image": "c"}]},
+    )
+    if not fleet.plane.get(f"{collection}/{daemon_set}"):
+        template = {"metadata": {"labels": {"app": daemon_set}}, "spec": spec}
+        body = {"selector": {"matchLabels": {"app": daemon_set}}, "template": template}
+        fleet.plane.create(collection, {"metadata": {"name": daemon_set}, "spec": body})
+    metadata = {"name": f"{daemon_set}-{node}", "ownerReferences": [OWNER | {"kind": "DaemonSet", "name": daemon_set}]}
+    container = {"name": "main", "image": "c", "imageID": "", "ready": False, "restartCount": 3}
+    status = {"phase": "Running", "containerStatuses": [container | {"state": {"waiting": {"reason": reason}}}]}
+    with fleet.controllers.lock:
+        fleet.plane.create(
+            f"/api/v1/namespaces/{namespace}/pods", {"metadata": metadata, "spec": spec | {"nodeName": node}}
+        )
+        fleet.plane.patch(f"/api/v1/namespaces/{namespace}/pods/{metadata['name']}/status", {"status": status})

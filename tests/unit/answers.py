@@ -21,7 +21,11 @@ def node(name="host", **fields):
 
 def release(chart="gpu-operator-v26.7.0", **fields):
     where = {"name": "gpu-operator", "namespace": "gpu-operator", "chart": chart}
-    return where | {"status": "deployed", "revision": 1, "age_seconds": 0, "values": {}, "drift": []} | fields
+    return (
+        where
+        | {"status": "deployed", "revision": 1, "age_seconds": 0, "values": {}, "drift": [], "leased": False}
+        | fields
+    )
 
 
 def daemon_set(program, **fields):
@@ -36,7 +40,9 @@ def published(**fields):
 class Answers:
     def __init__(self, releases=(), **fields):
         self.releases = list(releases)
-        self.data = {key: {} for key in ("vm_devices", "dra_devices", "occupants", "component_gates", "unread")}
+        self.data = {
+            key: {} for key in ("vm_devices", "gpu_vms", "dra_devices", "occupants", "component_gates", "unread")
+        }
         self.data |= {key: [] for key in ("cluster_policies", "daemon_sets", "claim_templates", "pull_secrets")}
         self.data |= {"version": "v1.34.3", "api_versions": ["resource.k8s.io/v1"]}
         self.data |= {"namespaces": {"default": {"labels": {}, "annotations": {}}}}
@@ -74,7 +80,9 @@ def healthy(count=2, name=T4["resourceName"], **fields):
 
 
 def fleet(host, answers, scope="site", **values):
-    planner = FleetPlanner([plan(host, scope, **values)], variables(ClusterVariables, **values), SCOPES[scope], answers)
+    planner = FleetPlanner(
+        [plan(host, scope, **values)], variables(ClusterVariables, **values), SCOPES[scope], lambda: answers
+    )
     return planner.plan([])
 
 

@@ -58,7 +58,7 @@ def test_gates_against_the_hosts_stack(make_host, stack, dra_values, expected):
     values = DRA | {"driver_owner": "host", "dra_values": dra_values}
     host = plan(make_host(layouts.HGX_H100), "cluster", **values)
     host["stack"] |= stack
-    planned = FleetPlanner([host], variables(ClusterVariables, **values), SCOPES["cluster"], Answers()).plan([])
+    planned = FleetPlanner([host], variables(ClusterVariables, **values), SCOPES["cluster"], Answers).plan([])
     assert [(each["code"], each["severity"]) for each in all_findings(planned)] == expected
 
 
@@ -73,6 +73,7 @@ CONFLICT = {"featureGates": {"PassthroughSupport": True, "NVMLDeviceHealthCheck"
         ({}, {"operator_values": {"cdi": {"enabled": False}}}, "dra_needs_cdi"),
         ({}, {"operator_values": {"driver": {"version": "550.90.07"}}}, "dra_driver_too_old"),
         ({}, GPU_CLUSTER | {"operator_values": {"driver": {"version": "575.57.08"}}}, "dra_driver_too_old"),
+        ({}, GPU_CLUSTER | {"operator_values": {"draDriver": {"featureGates": ["MPSSupport"]}}}, "dra_value_invalid"),
         ({}, GPU_CLUSTER | {"dra_values": CONFLICT}, "dra_gate_conflict"),
         ({}, GPU_CLUSTER | {"operator_values": {"draDriver": CONFLICT}}, "dra_gate_conflict"),
         ({}, GPU_CLUSTER | {"dra_values": {"consumableShares": 4}}, "dra_shares_without_gate"),
@@ -130,7 +131,7 @@ def test_passthrough_by_dra(make_host, version, expected):
         assert codes(all_findings(planned)) == ["kubevirt_too_old"]
         return
     request = planned["work"].get("kubevirt", {}).get("host_devices", {})
-    assert (request.get("feature_gates"), request.get("optional_host_devices", {})) == (expected, {})
+    assert (request.get("gates"), request.get("optional_rows", {})) == (expected, {})
     assert derived(planned, "dra_driver")["featureGates"] == {"PassthroughSupport": True, "DeviceMetadata": True}
     assert planned["work"]["gpu_operator"]["metadata"][-1]["after"]["labels"][WORKLOAD] == "container"
     assert (planned["busy"], derived(planned)["sandboxWorkloads"]) == ({}, {"enabled": False})
@@ -142,3 +143,10 @@ def test_a_gpu_that_a_claim_has_moved_to_vfio_is_in_order(make_host):
     cluster = {"dra_devices": published(vfio=2), "cluster_policies": [POLICY]}
     assert verdict(host, healthy(kubevirts=[kubevirt(None, ["GPUsWithDRA"])], **cluster), **values) == []
     assert "GPUsWithDRA is off" in text(verdict(host, healthy(**cluster), **values))
+
+
+def test_a_node_that_runs_the_plugin_needs_its_iommu_before_the_gate(make_host):
+    host, values = make_host(), {"allocation": "dra", "vfio_owner": "dra"}
+    assert codes(all_findings(fleet(host, Answers(), **values))) == []
+    at_work = Answers(nodes=[node(labels={"nvidia.com/dra-kubelet-plugin": "true"})])
+    assert codes(all_findings(fleet(host, at_work, **values))) == ["dra_needs_iommu"]

@@ -77,13 +77,13 @@ def test_names_follow_the_operators_plugin(bound, values, name):
     request = fleet(bound(layouts.TWO_T4.replace("1eb8", "2901")), Answers(), **values)["work"]["kubevirt"][
         "host_devices"
     ]
-    assert [row["resourceName"] for row in request["permitted_host_devices"]["pciHostDevices"]] == [name]
+    assert [row["resourceName"] for row in request["rows"]["pciHostDevices"]] == [name]
 
 
 def test_without_the_operator_one_twin_may_go_and_kubevirt_advertises(make_host):
     planned = fleet(make_host(), Answers(), devices="17:00.0", operator=False)
     request = planned["work"]["kubevirt"]["host_devices"]
-    rows = request["permitted_host_devices"]["pciHostDevices"] + request["optional_host_devices"]["pciHostDevices"]
+    rows = request["rows"]["pciHostDevices"] + request["optional_rows"]["pciHostDevices"]
     assert (list(planned["work"]), {row["externalResourceProvider"] for row in rows}) == (["kubevirt"], {False})
 
 

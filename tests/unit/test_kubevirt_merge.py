@@ -64,7 +64,7 @@ def test_others_entries_survive_and_removal_is_exact(rows, gates):
     absent = applied(present, present=False)
     configuration = absent["spec"]["configuration"]
     assert configuration.get("permittedHostDevices") == ({PCI: rows} if rows else None)
-    assert configuration["developerConfiguration"].get("featureGates", []) == gates
+    assert configuration.get("developerConfiguration") == ({"featureGates": gates} if gates else None)
     assert absent["metadata"]["annotations"] == {}
 
 

@@ -6,7 +6,7 @@ from plugins.plugin_utils._advertised import passthrough_names
 from tests.rig import layouts
 from tests.unit.answers import RECORD, Answers, all_findings, fleet, node
 from tests.unit.helpers import IOMMU_ON, codes, text
-from tests.unit.test_kubevirt_merge import A10, T4, kubevirt
+from tests.unit.test_kubevirt_merge import A10, T4, applied, kubevirt
 
 VGPU = {"workload": "vgpu", "operator_values": {"vgpuManager": {"repository": "r", "version": "1"}}}
 MDEV, GATE = "mediatedDevicesConfiguration", "DisableMDEVConfiguration"
@@ -22,7 +22,7 @@ def at(version, *rows, **fields):
 
 @pytest.mark.parametrize(("version", "gates"), [("v1.3.1", ["HostDevices", "GPU"]), ("v1.4.0", ["HostDevices"])])
 def test_gates_by_version(bound, version, gates):
-    assert request(fleet(bound(), at(version)))["feature_gates"] == gates
+    assert request(fleet(bound(), at(version)))["gates"] == gates
 
 
 @pytest.mark.parametrize(
@@ -37,22 +37,22 @@ def test_gates_by_version(bound, version, gates):
 )
 def test_the_managers_mdevs_are_protected(make_host, version, given, gates, configuration):
     asked = request(fleet(make_host(args=IOMMU_ON), at(version), **VGPU, kubevirt={MDEV: given}))
-    assert (asked["feature_gates"][1:], asked["mediated_devices_configuration"]) == (gates, configuration)
+    assert (asked["gates"][1:], asked["mdev_configuration"]) == (gates, configuration)
 
 
 def test_vgpu_by_profile_and_as_advertised(make_host):
     answers = at("v1.9.0", nodes=[node(allocatable={"nvidia.com/NVIDIA_H100XM-10C": 8, "nvidia.com/gpu": 0})])
     asked = request(fleet(make_host(args=IOMMU_ON), answers, **VGPU, vgpu_profile="grid t4-2q", kubevirt_strict=True))
-    assert [tuple(row.values()) for row in asked["permitted_host_devices"]["mediatedDevices"]] == [
+    assert [tuple(row.values()) for row in asked["rows"]["mediatedDevices"]] == [
         ("GRID T4-2Q", "nvidia.com/GRID_T4-2Q", True),
         ("NVIDIA H100XM-10C", "nvidia.com/NVIDIA_H100XM-10C", True),
     ]
-    assert asked["optional_host_devices"] == {}
+    assert asked["optional_rows"] == {}
 
 
 def test_vgpu_by_sriov(make_host):
     host, values = make_host(layouts.TWO_L40S, args=IOMMU_ON), VGPU | {"vgpu_mode": "SRIOV"}
-    (row,) = request(fleet(host, at("v1.9.0"), **values))["permitted_host_devices"]["pciHostDevices"]
+    (row,) = request(fleet(host, at("v1.9.0"), **values))["rows"]["pciHostDevices"]
     assert tuple(row.values()) == ("10DE:26B9", "nvidia.com/AD102GL_L40S_VGPU", False)
     assert codes(all_findings(fleet(host, at("v1.8.0"), **values))) == ["kubevirt_too_old"]
     whole = node("other", annotations={RECORD: '{"version": 1, "gpus": {"passthrough": ["10de:26b9"]}}'})
@@ -85,3 +85,20 @@ def test_what_a_node_advertises_outranks_the_table(ids, advertised, expected):
     seen = node(allocatable={f"nvidia.com/{name}": 1 for name in advertised.split()})
     names = passthrough_names(seen, [f"10de:{each}" for each in ids.split()], (1, 6, 0))
     assert list(names.values()) == [f"nvidia.com/{name}" for name in expected.split()]
+
+
+def test_a_name_that_was_learnt_outlasts_a_restart_of_the_plugin():
+    restarting = node(allocatable={"nvidia.com/NEW": 0})
+    assert passthrough_names(restarting, ["10de:7e57"], (1, 6, 0)) == {"10de:7e57": "nvidia.com/NEW"}
+
+
+def test_protection_begins_in_the_run_that_takes_our_types_away(make_host):
+    earlier = applied(kubevirt(), mdev_configuration={"mediatedDeviceTypes": ["a"]}, owner="gpuready.fleet")
+    planned = fleet(make_host(args=IOMMU_ON), Answers(kubevirts=[earlier | {"version": "v1.9.0"}]), **VGPU)
+    assert planned["work"]["kubevirt"]["host_devices_diff"]["after"][MDEV] == {"enabled": False}
+
+
+def test_the_gate_stays_while_a_vm_uses_a_row(make_host):
+    earlier = applied(kubevirt(), owner="gpuready.fleet") | {"version": "v1.9.0"}
+    answers = Answers(kubevirts=[earlier], vm_devices={T4["resourceName"]: ["team/vm"]})
+    assert "kubevirt" not in fleet(make_host(args=IOMMU_ON), answers, allocation="dra", vfio_owner="dra")["work"]

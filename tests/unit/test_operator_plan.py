@@ -7,6 +7,7 @@ import yaml
 
 from plugins.module_utils._cluster.chart_files import ChartFiles
 from plugins.module_utils._cluster.values import layered
+from plugins.plugin_utils._inputs.variables import ClusterVariables
 from tests.rig import layouts
 from tests.unit.answers import (
     POLICY,
@@ -23,7 +24,7 @@ from tests.unit.answers import (
     node,
     release,
 )
-from tests.unit.helpers import codes, text
+from tests.unit.helpers import codes, text, variables
 
 MIG, SHARING = "nvidia.com/mig.config", "nvidia.com/device-plugin.config"
 FOR_PODS = {RECORD: '{"version": 1, "gpus": {"container": ["10de:1eb8"]}}'}
@@ -89,20 +90,22 @@ def test_env_entries_merge_by_name():
 
 
 @pytest.mark.parametrize(
-    ("fields", "refused", "abandoned"),
+    ("fields", "refused", "revision"),
     [
-        ({"status": "failed"}, [], None),
-        ({"drift": ["ClusterPolicy cluster-policy was deleted"]}, [], None),
-        ({"status": "pending-upgrade", "age_seconds": 700, "revision": 3}, [], 3),
+        ({"status": "failed"}, [], 1),
+        ({"drift": ["ClusterPolicy cluster-policy was deleted"]}, [], 1),
+        ({"status": "pending-upgrade", "age_seconds": 700, "revision": 3}, [], 2),
+        ({"status": "pending-install", "leased": True}, [], 0),
+        ({"leased": True}, [], 1),
         ({"status": "pending-upgrade", "age_seconds": 30}, ["release_stuck"], None),
         ({"status": "uninstalling", "age_seconds": 700}, ["release_stuck"], None),
     ],
 )
-def test_a_damaged_release_is_mended_or_explained(pods, fields, refused, abandoned):
+def test_a_damaged_release_is_mended_or_explained(pods, fields, refused, revision):
     assert "release" not in pods(Answers([installed(pods())]))["work"]["gpu_operator"]
     planned = pods(Answers([installed(pods(), **fields)]))
     assert codes(all_findings(planned)) == refused
-    assert refused or planned["work"]["gpu_operator"]["release"]["abandoned_revision"] == abandoned
+    assert refused or planned["work"]["gpu_operator"]["release"]["revision"] == revision
 
 
 def test_a_takeover_keeps_name_version_and_values(pods):
@@ -111,7 +114,7 @@ def test_a_takeover_keeps_name_version_and_values(pods):
     planned = pods(Answers([theirs]), take_over=True, operator_values={"driver": {"version": "580.1.0"}})
     taken = planned["work"]["gpu_operator"]["release"]
     assert (taken["name"], taken["namespace"], taken["source"]["version"]) == ("gpu-operator-171", "x", "v25.3.2")
-    assert taken["inherited"] == [["driver", "licence"], ["operator", "upgradeCRD"]]
+    assert taken["inherited"] == [["driver", "licence"]]
     assert "hunter2" not in json.dumps(planned)
 
     # The value that the user has set and then dropped goes; the inherited one stays.
@@ -213,3 +216,39 @@ def test_unknown_keys_come_with_the_nearest_right_one():
         "Remove it, or use mig.strategy.",
         "Write nfd.worker.enable.",
     ]
+
+
+def test_an_inherited_config_map_and_image_outrank_ours(pods):
+    theirs = release(
+        values={"devicePlugin": {"config": {"name": "theirs"}}, "driver": {"repository": "own.example.com"}}
+    )
+    taken = pods(Answers([theirs]), take_over=True, registry_mirror="mirror.example.com")
+    assert ["driver", "repository"] in taken["work"]["gpu_operator"]["release"]["inherited"]
+    ours = theirs | {"values": layered(derived(taken), theirs["values"])}
+    assert codes(all_findings(pods(Answers([ours]), time_slicing=4))) == ["owner_conflict"]
+
+
+def test_an_empty_env_keeps_our_paths_and_a_config_by_hand_drops_them(pods):
+    k0s = Answers(nodes=[node(kubelet_version="v1.34.3+k0s")])
+    assert len(layered(derived(pods(k0s)), {"toolkit": {"env": []}})["toolkit"]["env"]) == 3
+    assert (
+        toolkit(pods(k0s, operator_values={"toolkit": {"env": [{"name": "CONTAINERD_CONFIG", "value": "/a"}]}})) == {}
+    )
+
+
+@pytest.mark.parametrize(
+    ("state", "count", "restarted"), [("success", 7, []), ("failed", 7, ["host"]), ("success", 3, ["host", "other"])]
+)
+def test_a_manager_is_restarted_after_a_failure_or_an_edit(pods, state, count, restarted):
+    def layout(count):
+        return {"mig_profile": "mine", "mig_layouts": {"mine": {"1g.10gb": count}}}
+
+    nodes = [node(labels={MIG: "mine", f"{MIG}.state": state}), node("other", labels={MIG: "mine"})]
+    planned = pods(Answers([installed(pods(**layout(7)))], nodes=nodes), **layout(count))
+    assert [each["node"] for each in planned["work"]["gpu_operator"].get("reapply", [])] == restarted
+
+
+def test_docker_hubs_usual_name():
+    login = {"name": "hub", "registry": "https://index.docker.io/v1/", "username": "a", "password": "b\n"}
+    (secret,) = variables(ClusterVariables, pull_secrets=login).pull_secrets
+    assert (secret.registry, secret.password) == ("index.docker.io", "b")

@@ -115,7 +115,8 @@ def test_the_manual_and_the_roles_name_the_real_variables():
     )
     specs = [yaml.safe_load(path.read_text()) for path in CHECKOUT.glob("roles/*/meta/argument_specs.yml")]
     assert {name for spec in specs for name in spec["argument_specs"]["main"]["options"]} == set(NAMES) - {
-        "gpuready_hosts"
+        "gpuready_hosts",
+        "gpuready_teardown_confirm",
     }
 
 

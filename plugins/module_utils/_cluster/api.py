@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import signal
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Container, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 from ansible_collections.kubernetes.core.plugins.module_utils.args_common import AUTH_ARG_SPEC
@@ -19,6 +20,9 @@ TIMEOUT_SECONDS = 30
 PAGE_SIZE = 500
 # Without it, the API server drops a field that it does not know.
 STRICT = "?fieldValidation=Strict"
+# A request is repeated after these, for so long. 0 is no answer at all.
+TRANSIENT, RETRY_SECONDS = (0, 429, 500, 502, 503, 504), 8
+Result = TypeVar("Result")
 CODE_BY_STATUS = {401: "cluster_unauthorized", 403: "cluster_forbidden", 409: "cluster_conflict"}
 FIX_BY_STATUS = {
     401: "Renew the credentials in the kubeconfig or in K8S_AUTH_API_KEY.",
@@ -47,6 +51,21 @@ def _reason(problem: Exception) -> str:
         return str(getattr(problem, "reason", None) or problem).partition("\n")[0]
 
 
+def _persistently(action: str, attempt: Callable[[], Result], retried: Container[int]) -> Result:
+    deadline, pause = time.monotonic() + RETRY_SECONDS, 0.25
+    while True:
+        try:
+            return attempt()
+        except Refusal:
+            raise
+        except Exception as problem:
+            failure = ApiError(action, problem)
+            if failure.status not in retried or time.monotonic() + pause > deadline:
+                raise failure from problem
+        time.sleep(pause)
+        pause *= 2
+
+
 def cluster_module(options: Json) -> AnsibleModule:
     return AnsibleModule({**AUTH_ARG_SPEC, **options}, supports_check_mode=True)
 
@@ -55,16 +74,14 @@ class Api:
     def __init__(self, params: Json) -> None:
         self._kinds: dict[str, Json] = {}
         # The client's first request takes no timeout, and would retry a silent address for many minutes.
-        signal.signal(signal.SIGALRM, _give_up)
-        signal.alarm(TIMEOUT_SECONDS)
+        handler, remaining = signal.signal(signal.SIGALRM, _give_up), signal.alarm(TIMEOUT_SECONDS)
         try:
-            self._client = get_api_client(**{name: params[name] for name in AUTH_ARG_SPEC}).client
-        except Refusal:
-            raise
-        except Exception as problem:
-            raise ApiError("connect to the cluster", problem) from problem
+            auth = {name: params[name] for name in AUTH_ARG_SPEC}
+            # Without any answer, the likelier cause here is a kubeconfig that will not get better.
+            self._client = _persistently("connect to the cluster", lambda: get_api_client(**auth).client, TRANSIENT[1:])
         finally:
-            signal.alarm(0)
+            signal.alarm(remaining)
+            signal.signal(signal.SIGALRM, handler)
 
     def collection_of(self, resource: Json) -> str | None:
         """None where its kind is not served."""
@@ -88,12 +105,13 @@ class Api:
             each["name"]: f"/apis/{each['preferredVersion']['groupVersion']}" for each in self.get("/apis")["groups"]
         }
 
-    def request(self, method: str, path: str, **options: Any) -> bytes:
-        try:
-            response = self._client.request(method, path, serialize=False, _request_timeout=TIMEOUT_SECONDS, **options)
-            return bytes(response.data)
-        except Exception as problem:
-            raise ApiError(f"{method} {path}", problem) from problem
+    def request(self, method: str, path: str, retried: Container[int] = TRANSIENT, **options: Any) -> bytes:
+        def attempt() -> bytes:
+            return bytes(
+                self._client.request(method, path, serialize=False, _request_timeout=TIMEOUT_SECONDS, **options).data
+            )
+
+        return _persistently(f"{method} {path}", attempt, retried)
 
     def get(self, path: str, **query: Any) -> Json:
         """Empty where the object does not exist."""
@@ -116,13 +134,15 @@ class Api:
         return self.items(f"{self.groups[group]}/{plural}") if group in self.groups else iter(())
 
     def metrics(self, path: str) -> str:
-        return self.request("GET", path, header_params={"Accept": "text/plain"}).decode()
+        return self.request("GET", path, retried=(), header_params={"Accept": "text/plain"}).decode()
 
-    def create(self, path: str, body: Json) -> Json:
-        return dict(json.loads(self.request("POST", path, body=body)))
+    def create(self, path: str, body: Json, retried: Container[int] = TRANSIENT) -> Json:
+        return dict(json.loads(self.request("POST", path, retried=retried, body=body)))
 
     def patch(self, path: str, body: Json) -> None:
-        self.request("PATCH", path, body=body, content_type="application/merge-patch+json")
+        """A conflict is the caller's to handle only where the patch is for one version."""
+        retried = TRANSIENT if dig(body, "metadata.resourceVersion") else (*TRANSIENT, 409)
+        self.request("PATCH", path, retried=retried, body=body, content_type="application/merge-patch+json")
 
     def delete(self, path: str) -> None:
         try:

@@ -7,14 +7,12 @@ from collections import defaultdict
 
 from .._nested import Json, dig
 from .api import Api
-from .model import DraDevices
-
-DRIVER = "gpu.nvidia.com"
+from .model import DRA_DRIVER, DraDevices
 
 
 def read_dra_devices(api: Api) -> dict[str, DraDevices]:
     slices = [each["spec"] for each in api.all_of("resource.k8s.io", "resourceslices")]
-    slices = [each for each in slices if each["driver"] == DRIVER and each.get("nodeName")]
+    slices = [each for each in slices if each["driver"] == DRA_DRIVER and each.get("nodeName")]
     newest: dict[str, int] = {}
     for each in slices:
         newest[each["pool"]["name"]] = max(each["pool"]["generation"], newest.get(each["pool"]["name"], 0))

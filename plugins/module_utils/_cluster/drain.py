@@ -12,14 +12,15 @@ from collections.abc import Iterator
 from .._findings import Refusal
 from .._nested import Json, dig
 from . import records
-from .api import Api, ApiError
+from .api import TRANSIENT, Api, ApiError
 from .kubevirt_api import GROUP
-from .model import Occupants
+from .model import OPERANDS_LABEL, Occupants
+from .occupants import refuse_losses
 
 PAUSE_SECONDS = 2
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-# The pod has gone or been replaced, or a budget or KubeVirt says "not yet".
-RETRIED = (404, 409, 429)
+# The pod has gone or been replaced, or a budget, KubeVirt or the API server says "not yet".
+RETRIED = (404, 409, *TRANSIENT)
 
 
 def condition(resource: Json, kind: str) -> Json:
@@ -39,15 +40,6 @@ def read_occupants(api: Api, pods: list[Json] | None = None) -> dict[str, Occupa
         if not (migrates or strategy == "External" or dig(vm, "status.phase") in ("Succeeded", "Failed")):
             found[dig(vm, "status.nodeName", "")]["vms"].append(_name(vm))
     return dict(found)
-
-
-def refuse_losses(subject: str, occupants: Occupants | None, *, force: bool) -> None:
-    if occupants and occupants["vms"]:
-        message = f"Its reboot needs a drain, but these VMs would not migrate: {', '.join(occupants['vms'][:8])}."
-        raise Refusal("drain_blocked", subject, message, "Stop them, or give them an evictionStrategy that migrates.")
-    if occupants and occupants["bare_pods"] and not force:
-        message = f"Its reboot needs a drain, but nothing would recreate {', '.join(occupants['bare_pods'][:8])}."
-        raise Refusal("drain_blocked", subject, message, "Delete those pods, or set gpuready_drain_force: true.")
 
 
 def drain(api: Api, node: str, seconds: int, *, force: bool) -> None:
@@ -70,6 +62,18 @@ def drain(api: Api, node: str, seconds: int, *, force: bool) -> None:
     except Refusal:
         _set_cordon(api, node, cordoned=False)
         raise
+
+
+def hold(api: Api, node: str) -> None:
+    """Keeps the GPU Operator off the Node: at boot its driver pod would take the GPUs back from VFIO."""
+    path = f"/api/v1/nodes/{node}"
+    metadata = api.get(path)["metadata"]
+    record = records.load(dig(metadata, "annotations", {}), f"Node {node}")
+    record.setdefault("replaced_labels", {}).setdefault(OPERANDS_LABEL, dig(metadata, "labels", {}).get(OPERANDS_LABEL))
+    api.patch(
+        path,
+        {"metadata": {"labels": {OPERANDS_LABEL: "false"}, "annotations": {records.ANNOTATION: records.dump(record)}}},
+    )
 
 
 def restore(api: Api, node: str, seconds: int, boot_id: str | None) -> None:
@@ -127,7 +131,7 @@ def _evict(api: Api, pod: Json) -> str:
         body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
         body["deleteOptions"] = {"preconditions": {"uid": metadata["uid"]}}
         try:
-            api.create(f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", body)
+            api.create(f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}/eviction", body, retried=())
         except ApiError as problem:
             if problem.status not in RETRIED:
                 raise

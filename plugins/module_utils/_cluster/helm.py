@@ -7,37 +7,54 @@ from __future__ import annotations
 
 import json
 import re
-import shutil
+import tarfile
 import tempfile
+import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from ansible_collections.kubernetes.core.plugins.module_utils.helm import AnsibleHelmModule
-
 from .._findings import Finding, Refusal, error
 from .._nested import Json
-from . import manifests, objects, values
-from .api import Api
+from . import lease, manifests, objects, values
+from .api import RETRY_SECONDS, Api, Result
 from .chart_files import read_chart
 from .model import HELM_TIMEOUT_SECONDS, HelmInfo, Images, Release
 
 CHART_FIX = "Check the chart's location, version and values."
+HIDDEN, SHORTEST_SECRET = "(hidden)", 6
+MEND = "Mend the cause, then run again."
 # Helm 3 and 4 list different states by default, and stop at 256 releases.
-EVERY_RELEASE = ("--all-namespaces", "--deployed", "--failed", "--pending", "--uninstalling", "--max=0")
+EVERY_STATE = ("--deployed", "--failed", "--pending", "--uninstalling", "--max=0")
+
+
+def _retried(attempt: Callable[[], Result]) -> Result:
+    """Helm gives up at the first error of the API server, and its status does not say which that was."""
+    deadline, pause = time.monotonic() + RETRY_SECONDS * 2, 1
+    while True:
+        try:
+            return attempt()
+        except Refusal as refusal:
+            if refusal.finding["code"] != "cluster_failed" or pause > 4 or time.monotonic() > deadline:
+                raise
+        time.sleep(pause)
+        pause *= 2
 
 
 class Helm:
-    def __init__(self, module: Any) -> None:
-        self._module = AnsibleHelmModule(module=module)
+    def __init__(self, module: Any, connect: Callable[[], Api]) -> None:
+        """`module` is kubernetes.core's AnsibleHelmModule."""
+        self._module, self._connect = module, connect
+        self._private: set[str] = set()
         self._binary = module.params["binary_path"] or module.get_bin_path("helm")
         if not self._binary:
             raise Refusal("helm_missing", "controller", "There is no helm on the controller's PATH.", "Install Helm.")
 
     @cached_property
     def _api(self) -> Api:
-        return Api(self._module.params["api"])
+        return self._connect()
 
     @cached_property
     def _version(self) -> str:
@@ -45,7 +62,7 @@ class Helm:
 
     def read(self, names: list[str], fixed_charts: list[str]) -> HelmInfo:
         """`names` are those of charts, and of the releases that are named after them."""
-        listed = json.loads(self._run("list", *EVERY_RELEASE, "-ojson"))
+        listed = json.loads(self._run("list", "--all-namespaces", *EVERY_STATE, "-ojson"))
         return {
             "version": self._version,
             "releases": [
@@ -71,38 +88,76 @@ class Helm:
         ]
 
     def upgrade(self, release: Json, user_values: Json) -> None:
+        folder = self._fetch(release["source"])
+        with lease.held(self._api, lease.path_of(release["namespace"], release["name"])):
+            latest, wanted = self._latest(release), self._values(release, user_values)
+            # Another run has got ahead of this plan. Unless it wanted the same, it may know more.
+            overtaken = latest.get("status") == "deployed" and int(latest["revision"]) > release["revision"]
+            agrees = not overtaken or self._status(release).get("config") == wanted
+            if not overtaken:
+                self._apply(release, folder, wanted)
+        if not agrees:
+            message = f"Another run has changed the release {release['name']} since this one was planned."
+            raise Refusal("cluster_conflict", "cluster", message, "Run again.")
+
+    def uninstall(self, release: Json) -> None:
+        with lease.held(self._api, lease.path_of(release["namespace"], release["name"])):
+            if self._latest(release):
+                where = (release["name"], f"--namespace={release['namespace']}")
+                self._run("uninstall", *where, f"--timeout={HELM_TIMEOUT_SECONDS}s", fix=MEND)
+
+    def _apply(self, release: Json, folder: Path, wanted: Json) -> None:
         name, namespace, api = release["name"], release["namespace"], self._api
-        folder, wanted = self._fetch(release["source"]), self._values(release, user_values)
         crds = self._render(release, folder, wanted).crds
         objects.put_crds(
             api, [crd for crd in crds if not (crd["spec"]["group"] in release["borrows"] and api.find(crd))]
         )
-        if revision := release["abandoned_revision"]:
-            # Its record is all that blocks the next one, which adopts whatever it has made.
-            api.delete(f"/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.{name}.v{revision}")
-        self._run(
-            *("upgrade", "--install", name, str(folder), f"--namespace={namespace}", "--values=-", "--skip-crds"),
-            # The API server publishes a new CRD's schema some seconds after it has begun to use it.
-            *("--disable-openapi-validation", f"--timeout={HELM_TIMEOUT_SECONDS}s"),
-            *([] if self._version.startswith("v3.") else ["--server-side=true", "--force-conflicts"]),
-            data=json.dumps(wanted),
-            fix="Mend the cause, then run again.",
-        )
+
+        def attempt() -> None:
+            latest = self._latest(release)
+            if latest.get("status", "").startswith("pending"):
+                # Its record is all that blocks the next one, which adopts whatever it has made.
+                api.delete(f"/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.{name}.v{latest['revision']}")
+            self._run_once(
+                *("upgrade", "--install", name, str(folder), f"--namespace={namespace}", "--values=-", "--skip-crds"),
+                # The API server publishes a new CRD's schema some seconds after it has begun to use it.
+                *("--disable-openapi-validation", f"--timeout={HELM_TIMEOUT_SECONDS}s"),
+                *([] if self._version.startswith("v3.") else ["--server-side=true", "--force-conflicts"]),
+                data=json.dumps(wanted),
+                fix=MEND,
+            )
+
+        _retried(attempt)
         # Helm 3 patches a custom resource only where the chart has changed.
         for resource, fields in manifests.drift(api, self._resources(self._status(release))):
             if fields:
                 api.patch(f"{api.collection_of(resource)}/{resource['metadata']['name']}", manifests.settings(resource))
 
+    def _latest(self, release: Json) -> Json:
+        listed = json.loads(self._run("list", f"--namespace={release['namespace']}", *EVERY_STATE, "-ojson"))
+        return next((each for each in listed if each["name"] == release["name"]), {})
+
     def _values(self, release: Json, user_values: Json) -> Json:
         earlier = self._status(release).get("config", {}) if release["inherited"] else {}
-        return values.layered(values.only(earlier, release["inherited"]), release["derived"], user_values)
+        given = values.layered(values.only(earlier, release["inherited"]), user_values)
+        self._private = values.texts(given) - values.texts(release["derived"])
+        return values.layered(release["derived"], given)
+
+    def _redacted(self, problem: str) -> str:
+        """The API server quotes a whole object that it cannot parse, and a template may quote a value."""
+        problem = re.sub(r'(Invalid value: )"[{\[].*[}\]]"', rf"\1{HIDDEN}", problem)
+        for text in sorted(self._private, key=len, reverse=True):
+            for form in (text, json.dumps(text)[1:-1]) if len(text) >= SHORTEST_SECRET else ():
+                problem = problem.replace(form, HIDDEN)
+        return " ".join(problem.split())
 
     def _fetch(self, source: Json) -> Path:
         if Path(source["chart"]).is_absolute() and Path(source["chart"]).is_dir():
             return Path(source["chart"])
         folder = Path(tempfile.mkdtemp(dir=self._module.tmpdir))
         if source["chart"].startswith("/"):
-            shutil.unpack_archive(source["chart"], folder, "gztar", filter="data")
+            with tarfile.open(source["chart"]) as archive:
+                archive.extractall(folder, filter="data")
         else:
             self._run(
                 *("pull", source["chart"], "--untar", f"--untardir={folder}"),
@@ -140,6 +195,7 @@ class Helm:
             "age_seconds": (
                 datetime.now(UTC) - datetime.fromisoformat(status["info"]["last_deployed"])
             ).total_seconds(),
+            "leased": bool(self._api.get(lease.path_of(listed["namespace"], listed["name"]))),
             "values": status.get("config") or {},
             "drift": [
                 f"{objects.title(resource)} was " + (f"edited at {', '.join(fields)}" if fields else "deleted")
@@ -151,7 +207,10 @@ class Helm:
         found = re.search(r"^version: \"?([^\s\"]+)", self._run("show", "chart", chart, chart=chart), re.MULTILINE)
         return found[1] if found else ""
 
-    def _run(
+    def _run(self, *arguments: str, **options: Any) -> str:
+        return _retried(lambda: self._run_once(*arguments, **options))
+
+    def _run_once(
         self,
         *arguments: str,
         data: str | None = None,
@@ -162,7 +221,7 @@ class Helm:
             [self._binary, *arguments], fails_on_error=False, data=data
         )
         if status:
-            message = f"helm {arguments[0]} failed: {' '.join(problem.split())}"
+            message = f"helm {arguments[0]} failed: {self._redacted(problem)}"
             if chart:
                 raise Refusal("chart_refused", f"chart {chart}", message, CHART_FIX)
             raise Refusal("cluster_failed", "cluster", message, fix)

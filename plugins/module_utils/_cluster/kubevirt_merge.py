@@ -137,7 +137,8 @@ class Merge:
     def _patch(self, before: Json, after: Json) -> Json:
         configuration: Json = {}
         if after[GATES] != before[GATES]:
-            configuration["developerConfiguration"] = {GATES: after[GATES] or None}
+            is_emptied = not after[GATES] and set(self.configuration["developerConfiguration"]) == {GATES}
+            configuration["developerConfiguration"] = None if is_emptied else {GATES: after[GATES] or None}
         if after[MDEV_CONFIGURATION] != before[MDEV_CONFIGURATION]:
             keys = dict.fromkeys(before[MDEV_CONFIGURATION]) | after[MDEV_CONFIGURATION]
             configuration[MDEV_CONFIGURATION] = keys if after[MDEV_CONFIGURATION] else None

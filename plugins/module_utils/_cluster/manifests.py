@@ -14,6 +14,8 @@ from .._nested import Json, dig
 from .api import Api
 from .objects import title
 
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+OPEN: Json = {"x-kubernetes-preserve-unknown-fields": True}
 SOURCE = re.compile(r"^# Source: (.*)$", re.MULTILINE)
 
 
@@ -58,7 +60,7 @@ def drift(api: Api, resources: list[Json]) -> Iterator[tuple[Json, list[str] | N
         is_setting = resource["kind"] == "ConfigMap" or resource["apiVersion"].startswith("nvidia.com/")
         if not live:
             yield resource, None
-        elif is_setting and (fields := list(_edits(settings(resource), live, ""))):
+        elif is_setting and (fields := list(_edits(settings(resource), live, "", _schema(api, resource)))):
             yield resource, fields
 
 
@@ -66,14 +68,28 @@ def settings(resource: Json) -> Json:
     return dict(_without_nulls({key: resource.get(key) for key in ("spec", "data")}))
 
 
-def _edits(wanted: Any, live: Any, path: str) -> Iterator[str]:
+def _schema(api: Api, resource: Json) -> Json:
+    group, _, version = resource["apiVersion"].rpartition("/")
+    plural = (api.collection_of(resource) or "").rpartition("/")[2]
+    versions = dig(api.get(f"{CRDS}/{plural}.{group}"), "spec.versions", []) if group else []
+    return next((each["schema"]["openAPIV3Schema"] for each in versions if each["name"] == version), OPEN)
+
+
+def _edits(wanted: Any, live: Any, path: str, schema: Json) -> Iterator[str]:
     if isinstance(wanted, dict) and isinstance(live, dict):
-        # A key that the cluster lacks may have been pruned, and would be again.
-        for key in filter(live.__contains__, wanted):
-            yield from _edits(wanted[key], live[key], f"{path}.{key}".lstrip("."))
+        for key, value in wanted.items():
+            below = dig(schema, "properties", {}).get(key) or schema.get("additionalProperties")
+            # A key that the schema lacks is pruned, and would be again.
+            if below or schema.keys() & OPEN:
+                yield from _edits(
+                    value, live.get(key), f"{path}.{key}".lstrip("."), below if isinstance(below, dict) else OPEN
+                )
     elif isinstance(wanted, list) and isinstance(live, list) and len(wanted) == len(live):
-        yield from [path] if any(any(_edits(*pair, path)) for pair in zip(wanted, live, strict=True)) else []
-    elif wanted != live:
+        pairs = zip(wanted, live, strict=True)
+        yield from (
+            [path] if any(any(_edits(one, other, path, schema.get("items", OPEN))) for one, other in pairs) else []
+        )
+    elif wanted != live and (wanted or live is not None or wanted is False):
         yield path
 
 

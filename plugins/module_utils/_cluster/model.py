@@ -9,6 +9,18 @@ from .._nested import Json
 
 # Readiness is awaited apart from Helm, so a run of ours holds a release for no longer than this.
 HELM_TIMEOUT_SECONDS = 300
+# Only these labels are kept.
+LABELS = (
+    "nvidia.com/",
+    "gpuready.fleet/",
+    "pod-security.kubernetes.io/",
+    "feature.node.kubernetes.io/pci-",
+    "intel.feature.node.kubernetes.io/",
+    "microk8s.io/",
+    "node.openshift.io/",
+)
+DRA_DRIVER = "gpu.nvidia.com"
+OPERANDS_LABEL = "nvidia.com/gpu.deploy.operands"
 # Gates by component. A component that is left out is unknown.
 ComponentGates = dict[str, dict[str, bool]]
 
@@ -38,6 +50,10 @@ class ClusterPolicy(TypedDict):
     sandbox: bool
     device_plugin: bool
     plugin_version: str | None
+    driver: bool
+    vfio_manager: bool
+    # The containerd socket that its toolkit is given. None where the toolkit configures no runtime.
+    toolkit_socket: str | None
 
 
 class Stored(TypedDict):
@@ -47,12 +63,33 @@ class Stored(TypedDict):
     digest: str | None
 
 
+class DraPlugin(TypedDict):
+    version: str
+    gates: dict[str, bool]
+    driver_root: str | None
+
+
 class DaemonSet(Stored):
     release: str | None
     # Its containers' images without registry or tag, and their commands.
     programs: list[str]
     # Pods that are outdated or unavailable. None until its controller has seen the latest change.
     lagging: int | None
+    selector: dict[str, str]
+    # Set for the one that publishes NVIDIA's GPUs for DRA.
+    dra: DraPlugin | None
+
+
+class AilingPod(TypedDict):
+    namespace: str
+    owner: str
+    reason: str | None
+
+
+class Waiter(TypedDict):
+    name: str
+    # None for a claim.
+    resource: str | None
 
 
 class DraDevices(TypedDict):
@@ -84,6 +121,9 @@ class Snapshot(TypedDict):
     daemon_sets: list[DaemonSet]
     claim_templates: list[Stored]
     pull_secrets: list[Stored]
+    gpu_vms: dict[str, list[str]]
+    ailing_pods: dict[str, list[AilingPod]]
+    waiting: list[Waiter]
     occupants: dict[str, Occupants]
     component_gates: ComponentGates
     # Why a section could not be read; that matters only to a plan that needs it.
@@ -100,6 +140,8 @@ class Release(TypedDict):
     values: Json
     # What has become of its objects since.
     drift: list[str]
+    # Whether a run of ours is at work on it, or has died there.
+    leased: bool
 
 
 class Images(TypedDict):

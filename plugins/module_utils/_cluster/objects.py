@@ -1,4 +1,4 @@
-"""Writes whole objects: CRDs, and the few that no chart brings."""
+"""Writes what no chart does: CRDs, labels, and a few whole objects."""
 
 from __future__ import annotations
 
@@ -44,6 +44,26 @@ def put(api: Api, resource: Json) -> None:
 def remove(api: Api, resource: Json) -> None:
     if collection := api.collection_of(resource):
         api.delete(f"{collection}/{resource['metadata']['name']}")
+
+
+def set_metadata(api: Api, change: Json) -> None:
+    """`change` has a Node's or a namespace's metadata as it is to be `after`. Null removes a key."""
+    collection = f"/api/v1/{change['plural']}"
+    if change["create"]:
+        try:
+            api.create(collection, {"metadata": {"name": change["name"], **change["after"]}})
+        except ApiError as problem:
+            # Several charts may be going into one new namespace.
+            if problem.status != 409:
+                raise
+        else:
+            return
+    api.patch(f"{collection}/{change['name']}", {"metadata": change["after"]})
+
+
+def restart_manager(api: Api, node: str, namespace: str, app: str, state_label: str) -> None:
+    api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {state_label: None}}})
+    api.delete(f"/api/v1/namespaces/{namespace}/pods?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}")
 
 
 def put_crds(api: Api, crds: list[Json]) -> None:

@@ -13,18 +13,12 @@ from .component_gates import read_component_gates
 from .dra_slices import read_dra_devices
 from .drain import condition, read_occupants
 from .kubevirt_api import read_kubevirts, read_vm_devices
-from .model import ClusterPolicy, DaemonSet, Metadata, Node, Snapshot, Stored
+from .model import LABELS, ClusterPolicy, DaemonSet, DraPlugin, Metadata, Node, Snapshot, Stored
+from .pods import read_ailing_pods, read_gpu_vms, read_waiting
 
-LABELS = (
-    "nvidia.com/",
-    "gpuready.fleet/",
-    "pod-security.kubernetes.io/",
-    "feature.node.kubernetes.io/pci-",
-    "microk8s.io/",
-    "node.openshift.io/",
-)
-LISTS = ("cluster_policies", "kubevirts", "daemon_sets", "claim_templates", "pull_secrets")
+LISTS = ("cluster_policies", "kubevirts", "daemon_sets", "claim_templates", "pull_secrets", "waiting")
 PULL_SECRETS = "type=kubernetes.io/dockerconfigjson"
+DRIVERS = "/apis/nvidia.com/v1alpha1/nvidiadrivers"
 # Quantities are returned in canonical form, in which 1000 time-sliced GPUs are "1k".
 THOUSANDS = str.maketrans({"k": "000", "M": "000000"})
 
@@ -40,6 +34,9 @@ def read(api: Api, sections: list[str], kubelets: bool) -> Snapshot:
         "pull_secrets": lambda: list(map(_secret, api.items("/api/v1/secrets", fieldSelector=PULL_SECRETS))),
         "vm_devices": lambda: read_vm_devices(api),
         "dra_devices": lambda: read_dra_devices(api),
+        "gpu_vms": lambda: read_gpu_vms(api),
+        "ailing_pods": lambda: read_ailing_pods(api),
+        "waiting": lambda: read_waiting(api),
         "occupants": lambda: read_occupants(api),
         "component_gates": lambda: read_component_gates(api, nodes if kubelets else []),
     }
@@ -92,6 +89,11 @@ def _policies(api: Api) -> list[ClusterPolicy]:
             "sandbox": dig(policy, "spec.sandboxWorkloads.enabled", False),
             "device_plugin": dig(policy, "spec.devicePlugin.enabled", kind == "ClusterPolicy"),
             "plugin_version": dig(policy, "spec.sandboxDevicePlugin.version"),
+            "driver": dig(policy, "spec.driver.enabled", kind == "ClusterPolicy" or any(api.items(DRIVERS))),
+            "vfio_manager": dig(policy, "spec.vfioManager.enabled", kind == "ClusterPolicy"),
+            "toolkit_socket": _environment(dig(policy, "spec.toolkit", {})).get("CONTAINERD_SOCKET", "")
+            if dig(policy, "spec.toolkit.enabled") and not dig(policy, "spec.cdi.nriPluginEnabled")
+            else None,
         }
         for kind, path in (paths.items() if "nvidia.com" in api.groups else ())
         for policy in api.items(f"/apis/nvidia.com/{path}")
@@ -120,4 +122,20 @@ def _daemon_set(resource: Json) -> DaemonSet:
         "release": dig(resource, "metadata.annotations", {}).get("meta.helm.sh/release-name"),
         "programs": ["/".join(re.sub(r"(:[^/@]*)?(@.*)?$", "", word).split("/")[-2:]) for word in words],
         "lagging": status["desiredNumberScheduled"] - done if is_seen else None,
+        "selector": dig(resource, "spec.template.spec.nodeSelector", {}),
+        "dra": next((_dra_plugin(each) for each in containers if each["name"] == "gpus"), None),
     }
+
+
+def _dra_plugin(container: Json) -> DraPlugin:
+    environment = _environment(container)
+    gates = re.findall(r"(\w+)=(\w+)", environment.get("FEATURE_GATES", ""))
+    return {
+        "version": container["image"].rpartition(":")[2],
+        "gates": {name: value.lower() == "true" for name, value in gates},
+        "driver_root": environment.get("NVIDIA_DRIVER_ROOT"),
+    }
+
+
+def _environment(holder: Json) -> dict[str, str]:
+    return {each["name"]: each.get("value", "") for each in dig(holder, "env", [])}

@@ -36,10 +36,16 @@ def only(values: Json, paths: list[list[str]]) -> Json:
     return from_leaves({path: value for path, value in leaves(values).items() if list(path) in paths})
 
 
+def texts(value: Any) -> set[str]:
+    if isinstance(value, dict | list):
+        return {text for each in (value.values() if isinstance(value, dict) else value) for text in texts(each)}
+    return {value} if isinstance(value, str) else set()
+
+
 def _keyed(value: Any, key: str = "") -> Any:
     if isinstance(value, dict):
         return {name: _keyed(item, name) for name, item in value.items()}
-    if key == "env" and isinstance(value, list) and value and all(isinstance(each, dict) for each in value):
+    if key == "env" and isinstance(value, list) and all(isinstance(each, dict) for each in value):
         return {f"{ENTRY}{each.get('name')}": [each] for each in value}
     return value
 
@@ -47,6 +53,6 @@ def _keyed(value: Any, key: str = "") -> Any:
 def _listed(value: Any, key: str = "") -> Any:
     if not isinstance(value, dict):
         return value
-    if key == "env" and value and all(name.startswith(ENTRY) for name in value):
+    if key == "env" and all(name.startswith(ENTRY) for name in value):
         return [entry for (entry,) in value.values()]
     return {name: _listed(item, name) for name, item in value.items()}

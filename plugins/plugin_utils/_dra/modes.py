@@ -33,17 +33,12 @@ def configured(variables: ClusterVariables) -> Json:
         translated["resources"] = {"computeDomains": {"enabled": enabled}}
     for path, entry in leaves({"env": dig(block, "gpus.kubeletPlugin.env")}).items():
         translated |= {"consumableShares": entry[0].get("value")} if path[-1] == f"name={SHARES}" else {}
-    return layered(derived_gates(variables), user_values(variables), normalise(translated)[0])
+    return layered({"featureGates": {}}, derived_gates(variables), user_values(variables), normalise(translated)[0])
 
 
 def gates(variables: ClusterVariables) -> set[str]:
     newest = Driver(_versions.parse(dra.SERIES[-1]))
     return enabled_gates(configured(variables)["featureGates"], newest)
-
-
-def hands_out_gpus(variables: ClusterVariables) -> bool:
-    """The driver may be there for ComputeDomains alone."""
-    return bool(dig(user_values(variables), "resources.gpus.enabled", True))
 
 
 def needs_kubelet_gates(variables: ClusterVariables) -> bool:

@@ -90,8 +90,10 @@ def _pull_secret(value: Any) -> PullSecret:
         raise ValueError("a Secret's name consists of small letters, digits and -") from None
     if "registry" not in entry:
         return PullSecret(name)
+    # Docker Hub's usual name ends in /v1/, which the kubelet takes off only in just that form.
+    host = re.sub(r"/v[12]$", "", registry(entry["registry"]))
     # A password that is read from a file or a vault often ends in a line end.
-    return PullSecret(name, registry(entry["registry"]), entry["username"].strip(), entry["password"].rstrip("\r\n"))
+    return PullSecret(name, host, entry["username"].strip(), entry["password"].rstrip("\r\n"))
 
 
 def workload_kinds(value: Any) -> tuple[str, ...]:

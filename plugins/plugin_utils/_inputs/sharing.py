@@ -12,15 +12,16 @@ from . import coerce
 LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 MIG_DEVICE = r"(\dc\.)?\dg\.\d+gb([+.,-][a-z.,+-]+)?"
 ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
-MAX_REPLICAS = 1000
+# The device plugin allows MPS no more than 48.
+MAX_TIME_SLICES, MAX_MPS_CLIENTS = 1000, 48
 
 
-def replicas(value: Any) -> int | None:
+def replicas(value: Any, most: int) -> int | None:
     if value is False or str(value).strip().lower() in ("false", "no", "off"):
         return None
     count = coerce.natural(value)
-    if count > MAX_REPLICAS:
-        raise ValueError(f"{count} is more than {MAX_REPLICAS} shares of a GPU")
+    if count > most:
+        raise ValueError(f"{count} is more than {most} shares of a GPU")
     return count if count > 1 else None
 
 

@@ -6,8 +6,7 @@ import json
 from collections.abc import Iterable, Iterator
 
 from ...module_utils._cluster import records
-from ...module_utils._cluster.dra_slices import DRIVER
-from ...module_utils._cluster.model import Snapshot
+from ...module_utils._cluster.model import DRA_DRIVER, Snapshot
 from ...module_utils._findings import Finding, error, errors, warning
 from ...module_utils._nested import Json
 from .._inputs.claims import Claim
@@ -56,14 +55,14 @@ def template(claim: Claim, version: str, gates: set[str]) -> Json:
         "count": claim.count,
     }
     if claim.profile:
-        expression = f"device.attributes['{DRIVER}'].profile == {json.dumps(claim.profile)}"
+        expression = f"device.attributes['{DRA_DRIVER}'].profile == {json.dumps(claim.profile)}"
         asked["selectors"] = [{"cel": {"expression": expression}}]
     devices: Json = {"requests": [{"name": REQUEST, **(asked if version.endswith("/v1beta1") else {"exactly": asked})}]}
     if parameters := _parameters(claim):
-        opaque = {"driver": DRIVER, "parameters": {"apiVersion": "resource.nvidia.com/v1beta1", **parameters}}
+        opaque = {"driver": DRA_DRIVER, "parameters": {"apiVersion": "resource.nvidia.com/v1beta1", **parameters}}
         devices["config"] = [{"requests": [REQUEST], "opaque": opaque}]
     if _is_partitioned(claim, gates):
-        devices["constraints"] = [{"requests": [REQUEST], "matchAttribute": f"{DRIVER}/partition{claim.count}"}]
+        devices["constraints"] = [{"requests": [REQUEST], "matchAttribute": f"{DRA_DRIVER}/partition{claim.count}"}]
     return stored.reference(version, KIND, claim.namespace, claim.name) | {"spec": {"spec": {"devices": devices}}}
 
 

@@ -40,12 +40,23 @@ class Part:
     # Pull secrets to write, by name and namespace.
     secrets: list[Json] = field(default_factory=list)
     release: Json | None = None
+    uninstall: list[Json] = field(default_factory=list)
     remove: list[Json] = field(default_factory=list)
     put: list[Json] = field(default_factory=list)
-    # Arguments for the module kubevirt_host_devices, and what they would change.
+    # Managers to restart, so that they apply their Node's profile again.
+    reapply: list[Json] = field(default_factory=list)
+    # The Request for KubeVirt's resource, and what it would change.
     host_devices: Json | None = None
     host_devices_diff: Json | None = None
+    last_metadata: list[Json] = field(default_factory=list)
+    # What a teardown leaves on purpose, and why.
+    left: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+
+
+def planned(work: dict[str, Json], name: str) -> list[Json]:
+    """One of Part's lists, across the roles."""
+    return [each for part in work.values() for each in part.get(name, [])]
 
 
 def require(snapshot: Snapshot, *sections: str) -> None:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...module_utils._cluster.values import layered
-from ...module_utils._findings import Finding, error
+from ...module_utils._findings import Finding, Refusal, error
 from ...module_utils._nested import Json, dig
 from .. import _versions
 from .._dra import modes
@@ -17,7 +18,7 @@ from . import claims, distribution
 from .context import Context, Part
 from .dra_hosts import host_findings
 from .releases import Chart, ReleasePlanner
-from .scope import OPERATOR
+from .scope import DRA, OPERATOR
 
 RENAMED_IN = "0.4"
 CHART = Chart(
@@ -40,6 +41,15 @@ def plan_dra(context: Context) -> Part:
         gates = enabled_gates(dig(values, "featureGates", {}), Driver(planner.version))
     claims.plan_templates(context, part, gates, values)
     return part
+
+
+def hands_out_gpus(context: Context) -> bool:
+    """The driver may be there for ComputeDomains alone."""
+    values = modes.user_values(context.variables)
+    if DRA in context.parts:
+        with suppress(Refusal):
+            values = ReleasePlanner(CHART, context).given(values)
+    return context.dra and bool(dig(values, "resources.gpus.enabled", True))
 
 
 def gpu_cluster_findings(context: Context) -> list[Finding]:

@@ -25,6 +25,11 @@ def host_findings(context: Context, values: Json, gates: set[str]) -> Iterator[F
     for member in context.members:
         stack = member.host["stack"]
         if stack and member.nvidia_workload in context.driven:
+            # A passthrough host runs the plugin only after its reboot, unless it has run it before.
+            waits = member.nvidia_workload == "passthrough" and (
+                member.live or dra.NODE_LABEL not in member.node["labels"]
+            )
+            stack = stack | {"iommu": stack["iommu"] or waits}
             found = [*_gates(stack, gates), *_imex(stack, values), *_driver(context, stack, values)]
             for each in [*found, *_runtime(member.node["runtime"])]:
                 shared[each["severity"], each["code"], each["message"], each["fix"]].append(member.host["name"])
@@ -35,7 +40,7 @@ def host_findings(context: Context, values: Json, gates: set[str]) -> Iterator[F
 def _gates(stack: Stack, gates: set[str]) -> Iterator[Finding]:
     if "PassthroughSupport" in gates and not stack["iommu"]:
         message = "the IOMMU is off, and with PassthroughSupport the plugin would not start."
-        fix = "Run the role iommu there, or site with gpuready_workload: passthrough and gpuready_vfio_owner: dra."
+        fix = "Run the role iommu there first, and reboot."
         yield error("dra_needs_iommu", SUBJECT, message, fix)
     if "FabricManagerPartitioning" in gates and stack["nvswitches"] and stack["fabric_mode"] != "1":
         need = "FabricManagerPartitioning needs Fabric Manager with FABRIC_MODE=1"

@@ -16,7 +16,7 @@ from . import node_profile
 from .bindings import plan_bindings
 from .kernel_args import plan_kernel_args
 from .minikube import plan_minikube
-from .node_profile import Division, Stack
+from .node_profile import Division, Group, Stack
 from .scope import BOOT_PARTS, DRIVER, IOMMU, MINIKUBE, TOOLKIT, VFIO, Scope
 from .selection import Selection, moving_with
 from .software import plan_software
@@ -38,6 +38,7 @@ class Reading(TypedDict):
     facts: Facts
     software: Software | None
     minikube: Observed | None
+    gpuless_minikubes: list[str]
 
 
 class Gpu(TypedDict):
@@ -62,7 +63,9 @@ class HostPlan(TypedDict):
     aliases: list[str]
     node_name: str | None
     workload: str
+    absent: bool
     root: str
+    iommu_groups: list[Group]
     gpus: list[Gpu]
     nvidia_left_out: list[str]
     wrong_vendors: str | None
@@ -97,7 +100,9 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "aliases": [],
         "node_name": variables.node_name,
         "workload": variables.workload,
+        "absent": variables.state == "absent",
         "root": variables.root,
+        "iommu_groups": [],
         "gpus": [],
         "nvidia_left_out": [],
         "wrong_vendors": None,
@@ -155,13 +160,12 @@ def plan_host(
         **unread_host(name, variables, findings),
         "aliases": [facts["hostname"]] if facts["hostname"] else [],
         "gpus": [_gpu(gpu, workload, facts, variables) for gpu, workload in uses],
+        "iommu_groups": node_profile.iommu_groups(facts),
         "nvidia_left_out": [gpu["address"] for gpu in nvidia if nvidia_chosen and gpu not in chosen],
         "wrong_vendors": _wrong_vendors(facts, variables),
         "host_nvidia_driver": facts["host_nvidia_driver"],
         "kubelet": facts["kubelet"],
-        "stack": node_profile.stack(
-            facts, reading["software"], variables, work, iommu_staged=IOMMU in steps and steps[IOMMU].reboot_owed
-        ),
+        "stack": node_profile.stack(facts, reading["software"], variables, work),
         "plugins": node_profile.plugin_vendors(
             [gpu for gpu, use in uses if use == "container"], facts["gpus"], variables
         ),
@@ -189,7 +193,8 @@ def _adjusted(variables: HostVariables, scope: Scope) -> tuple[HostVariables, Sc
 
 def _findings(name: str, facts: Facts, variables: HostVariables, scope: Scope, steps: dict[str, Step]) -> list[Finding]:
     findings = [finding for step in steps.values() for finding in step.findings]
-    findings += [finding for key, step in steps.items() if PARTS[key] in scope.applies for finding in step.blockers]
+    for key, step in steps.items():
+        findings += step.blockers if PARTS[key] in scope.applies or (scope.examines and not step.live) else ()
     findings += [step.drift for step in steps.values() if step.drift and step.work and not scope.applies]
     if facts["state_problem"]:
         findings.append(

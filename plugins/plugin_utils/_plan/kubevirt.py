@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from ...module_utils._cluster import kubevirt_owners
 from ...module_utils._cluster.kubevirt_merge import Change, Request, subject_of
@@ -13,6 +14,7 @@ from ...module_utils._cluster.kubevirt_rows import (
     MDEV_GATE,
     NAME,
     PCI,
+    SELECTOR,
     Rows,
     clash,
     describe,
@@ -45,6 +47,15 @@ def needed_gates(version: Version | None, *, allow_list: bool, dra: bool) -> lis
     return gates
 
 
+def added_by_us(kubevirt: Json) -> Json:
+    return dict(kubevirt_owners.record(kubevirt).get("added", {}).get(OWNER, {}))
+
+
+def our_names_in_use(context: Context, kubevirt: Json) -> list[str]:
+    names = {row[NAME] for kind in SELECTOR for row in added_by_us(kubevirt).get(kind, [])}
+    return sorted(names.intersection(context.snapshot["vm_devices"]))
+
+
 def plan_kubevirt(context: Context, plugin: Version) -> Part:
     require(context.snapshot, "kubevirts", "vm_devices")
     variables, kubevirt = context.variables, kubevirt_owners.only(context.snapshot["kubevirts"])
@@ -58,7 +69,14 @@ def plan_kubevirt(context: Context, plugin: Version) -> Part:
     ):
         defaults |= without(default_rows(variant, plugin, operator=context.operator), required)
     mdev_gates, mdev_configuration = _mdev_handling(context, kubevirt)
-    gates = needed_gates(version_of(kubevirt), allow_list=bool(variants or required), dra=by_dra) + mdev_gates
+    gates = (
+        needed_gates(
+            version_of(kubevirt),
+            allow_list=bool(variants or required or our_names_in_use(context, kubevirt)),
+            dra=by_dra,
+        )
+        + mdev_gates
+    )
     request = Request(required, gates, True, defaults, mdev_configuration, OWNER, variables.kubevirt_patch_managed)
     change = kubevirt_owners.plan_change(kubevirt, request, lambda: context.snapshot["vm_devices"])
     part = Part(findings=[*_row_findings(context, fleet), *_version_findings(context, kubevirt), *change.findings])
@@ -67,17 +85,14 @@ def plan_kubevirt(context: Context, plugin: Version) -> Part:
         message = "It is told to make mdevs, so it also deletes those of NVIDIA's manager that no row permits."
         fix = "Set vgpuDeviceManager.enabled: false in gpuready_operator_values, or remove mediatedDeviceTypes."
         part.findings.append(warning("mdev_two_owners", SUBJECT, message, fix))
-    if change.patch:
-        part.host_devices = {
-            "permitted_host_devices": required,
-            "optional_host_devices": defaults,
-            "feature_gates": gates,
-            "mediated_devices_configuration": mdev_configuration,
-            "owner": OWNER,
-            "patch_managed": request.patch_managed,
-        }
-        part.host_devices_diff = {"title": subject_of(change.target), "before": change.before, "after": change.after}
+    record_request(part, request, change)
     return part
+
+
+def record_request(part: Part, request: Request, change: Change) -> None:
+    if change.patch:
+        part.host_devices = asdict(request)
+        part.host_devices_diff = {"title": subject_of(change.target), "before": change.before, "after": change.after}
 
 
 def _fleet_rows(context: Context, plugin: Version) -> Rows:
@@ -107,9 +122,9 @@ def _operator_makes_mdevs(context: Context) -> bool:
 
 def _kubevirt_makes_mdevs(context: Context, kubevirt: Json) -> bool:
     current = dig(kubevirt_owners.target(kubevirt), f"spec.configuration.{MDEV_CONFIGURATION}", {})
-    return any(
-        value for key, value in (current | context.variables.kubevirt.mdev_configuration).items() if key != "enabled"
-    )
+    # What we set earlier goes, unless it is still asked for.
+    configuration = current | added_by_us(kubevirt).get("replaced", {}) | context.variables.kubevirt.mdev_configuration
+    return any(value for key, value in configuration.items() if key != "enabled")
 
 
 def _mdev_handling(context: Context, kubevirt: Json) -> tuple[list[str], Json]:

@@ -1,4 +1,4 @@
-"""What the cluster's plan needs to know of a host, beyond its GPUs."""
+"""What the cluster's plan and the reports need to know of a host, beyond its GPUs."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any, TypedDict
 
 from ...module_utils._host.facts import Facts
-from ...module_utils._host.gpus import Display
+from ...module_utils._host.gpus import Display, listed_functions
+from ...module_utils._host.pci import is_bridge
 from ...module_utils._software.driver import FABRIC_MANAGER, IMEX
 from ...module_utils._software.facts import Software
 from .._inputs.variables import HostVariables
@@ -33,6 +34,35 @@ class Stack(TypedDict):
     imex: bool | None
 
 
+class Group(TypedDict):
+    # None holds the GPUs of a host whose IOMMU is off.
+    group: int | None
+    members: list[dict[str, Any]]
+
+
+def iommu_groups(facts: Facts) -> list[Group]:
+    """Those with a GPU or an NVSwitch in them."""
+    models = {each["address"]: each["model"] or each["id"] for each in facts["gpus"] + facts["nvswitches"]}
+    functions = listed_functions(facts)
+    groups: dict[int | None, Group] = {}
+    for address in models:
+        groups.setdefault(
+            functions[address]["iommu_group"], {"group": functions[address]["iommu_group"], "members": []}
+        )
+    for address, each in sorted(functions.items()):
+        if address in models or (each["iommu_group"] is not None and each["iommu_group"] in groups):
+            kind = "gpu" if address in models else "bridge" if is_bridge(each) else "device"
+            member = {
+                "address": address,
+                "id": each["id"],
+                "kind": kind,
+                "model": models.get(address),
+                "driver": each["driver"],
+            }
+            groups[each["iommu_group"]]["members"].append(member)
+    return list(groups.values())
+
+
 def division(variables: HostVariables) -> Division:
     return {
         "mig_profile": variables.mig_profile,
@@ -43,12 +73,10 @@ def division(variables: HostVariables) -> Division:
     }
 
 
-def stack(
-    facts: Facts, software: Software | None, variables: HostVariables, work: Mapping[str, Any], *, iommu_staged: bool
-) -> Stack:
+def stack(facts: Facts, software: Software | None, variables: HostVariables, work: Mapping[str, Any]) -> Stack:
     seen = software and software["driver"]
     result: Stack = {
-        "iommu": facts["iommu"]["active"] or iommu_staged,
+        "iommu": facts["iommu"]["active"],
         "nvswitches": bool(facts["nvswitches"] or (seen and seen["nvlink5"])),
         "driver": seen["installed"] if seen else None,
         "fabric_mode": seen["services"][FABRIC_MANAGER]["settings"].get("FABRIC_MODE", "0") if seen else None,

@@ -123,6 +123,7 @@ def metadata_change(
             replaced.setdefault(key, before["labels"].get(key))
             changed[key] = value
     record = {key: value for key, value in {**earlier, **fields, "replaced_labels": replaced}.items() if value}
+    record = record if set(record) - {"version"} else {}
     if not changed and record == earlier:
         return None
     return {
@@ -130,5 +131,5 @@ def metadata_change(
         "name": name,
         "create": current is None,
         "before": {"labels": {key: before["labels"].get(key) for key in changed}, "annotations": before["annotations"]},
-        "after": {"labels": changed, "annotations": {records.ANNOTATION: records.dump(record)}},
+        "after": {"labels": changed, "annotations": {records.ANNOTATION: records.dump(record) if record else None}},
     }

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...module_utils._cluster.model import Snapshot
-from ...module_utils._cluster.values import layered
+from ...module_utils._cluster.values import ENTRY, layered, leaves
 from ...module_utils._findings import Finding, error, warning
 from ...module_utils._nested import Json, dig
 from .. import _names, _versions
@@ -58,13 +58,16 @@ def plan_operator(context: Context) -> tuple[Part, Version]:
     planner, user = ReleasePlanner(CHART, context), user_values(context.variables)
     if planner.current is None and distribution.is_openshift(context):
         return Part(findings=[_left_to_olm(context)]), installed_plugin(context.snapshot, context.variables)
-    derived = _derived(context, planner, user)
+    given = planner.given(user)
+    derived = _derived(context, planner, given)
     part = planner.plan(derived, user, operator.REPOSITORY, operator.CHART_NAME, _defaults(planner, derived))
     part.findings += [
         *_value_findings(context, derived, planner.values),
-        *sharing.value_findings(context, derived, planner.values, TITLE),
+        *sharing.value_findings(context, layered(derived, given), derived, given, TITLE),
         *_installation_findings(context, planner),
     ]
+    earlier = planner.current["values"] if planner.current else None
+    part.reapply += sharing.unapplied_profiles(context, earlier, planner.values, planner.namespace)
     plugin = _versions.in_force(operator.PLUGIN_SINCE, planner.version)
     return part, _plugin(dig(planner.values, "sandboxDevicePlugin.version")) or plugin or operator.NEWEST_PLUGIN
 
@@ -95,7 +98,7 @@ def _owners(context: Context) -> Json:
     return values | ({"vgpuManager": {"enabled": ours}} if context.sandboxed & {"vgpu", SRIOV} else {})
 
 
-def _derived(context: Context, planner: ReleasePlanner, user: Json) -> Json:
+def _derived(context: Context, planner: ReleasePlanner, given: Json) -> Json:
     variables, owners = context.variables, _owners(context)
     # The chart's hook would put its older ComputeDomain CRDs over the DRA driver's.
     layers = [owners, {"operator": {"upgradeCRD": False}}, sharing.operator_values(context)]
@@ -106,8 +109,10 @@ def _derived(context: Context, planner: ReleasePlanner, user: Json) -> Json:
         driver = {"nvidiaDriverCRD": {"enabled": owners["driver"]["enabled"]}}
         resources = {"clusterPolicy": {"deployCR": False}, "gpuCluster": {"deployCR": True}, "driver": driver}
         return layered(*layers, resources, modes.as_operator_values(variables))
-    if dig(user, "toolkit.enabled", owners["toolkit"]["enabled"]) and not dig(user, "cdi.nriPluginEnabled"):
-        if paths := _versions.in_force(distribution.paths(context).toolkit, planner.version):
+    if dig(given, "toolkit.enabled", owners["toolkit"]["enabled"]) and not dig(given, "cdi.nriPluginEnabled"):
+        # Paths that are given by hand need not fit with ours.
+        by_hand = any(path[-1] == f"{ENTRY}CONTAINERD_CONFIG" for path in leaves({"env": dig(given, "toolkit.env")}))
+        if paths := {} if by_hand else _versions.in_force(distribution.paths(context).toolkit, planner.version):
             layers.append({"toolkit": {"env": [{"name": name, "value": path} for name, path in paths.items()]}})
         if context.dra and planner.version < operator.CDI_DEFAULT_SINCE:
             layers.append({"cdi": {"enabled": True}})

@@ -14,10 +14,12 @@ RELEASE_WRITES = (("apiextensions.k8s.io", "customresourcedefinitions"), ("rbac.
 
 
 def needed_by(part: Part, snapshot: Snapshot) -> Iterator[Json]:
-    for change in part.metadata:
+    for change in part.metadata + part.last_metadata:
         yield {"verb": "create" if change["create"] else "patch", "group": "", "resource": change["plural"]}
     for each in [*part.secrets, *filter(None, [part.release])]:
         yield {"verb": "create", "group": "", "resource": "secrets", "namespace": each["namespace"]}
+    for each in part.uninstall:
+        yield {"verb": "delete", "group": "", "resource": "secrets", "namespace": each["namespace"]}
     if part.release:
         yield from ({"verb": "create", "group": group, "resource": resource} for group, resource in RELEASE_WRITES)
     yield from (_on(resource, "create") for resource in part.put)

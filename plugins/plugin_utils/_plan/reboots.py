@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from ...module_utils._cluster import records
-from ...module_utils._cluster.drain import refuse_losses
 from ...module_utils._cluster.model import Node, Snapshot
+from ...module_utils._cluster.occupants import refuse_losses
 from ...module_utils._findings import Finding, Refusal, error, warning
 from .host import HostPlan
 
@@ -32,7 +32,7 @@ def drain_findings(
     if node is None or snapshot is None or unread:
         seen = unread["message"] if unread else "Its Node was not found."
         fix = unread["fix"] if unread else "Check the kubeconfig, gpuready_node_name and gpuready_use_cluster."
-        message = f"It is a cluster node, and has to be drained for its reboot. {seen}"
+        message = f"It is a cluster node, and has to be drained. {seen}"
         return [error("reboot_needs_drain", host["name"], message, f"{fix} {WITHOUT_DRAIN}")]
     try:
         refuse_losses(host["name"], snapshot["occupants"].get(node["name"]), force=host["drain"]["force"])

@@ -82,6 +82,13 @@ class ReleasePlanner:
     def is_foreign(self) -> bool:
         return bool(self.current and self._chart.mark(self.current) is None)
 
+    def given(self, user: Json) -> Json:
+        """The user's values over the inherited ones."""
+        if self.current is None:
+            return user
+        earlier = self.current["values"]
+        return layered(only(earlier, takeover.inherited_paths(self._chart.mark(self.current), earlier, {}, user)), user)
+
     def plan(self, derived: Json, user: Json, home: str, name: str, defaults: Mapping[str, Any] | None = None) -> Part:
         """`home` is upstream's location and `name` the chart's in a repository; a takeover keeps its `defaults`."""
         chart, variables, source = self._chart, self._context.variables, self._source(self._location or home, name)
@@ -89,11 +96,11 @@ class ReleasePlanner:
             images = self._context.cluster.images(source)
             derived = layered(derived, registry.chart_values(images, variables, plain_names=chart.plain_secret_names))
         earlier = self.current["values"] if self.current else {}
-        inherited = takeover.inherited_paths(chart.mark(self.current), earlier, user) if self.current else []
+        inherited = takeover.inherited_paths(chart.mark(self.current), earlier, derived, user) if self.current else []
         was_theirs = self.is_foreign or bool(self.current and chart.was_taken_over(self.current))
         mark = MARK | ({takeover.INHERITED: json.dumps(inherited, separators=(",", ":"))} if was_theirs else {})
         derived = layered(derived, from_leaves({tuple(chart.mark_path.split(".")): mark}))
-        self.values = layered(only(earlier, inherited), derived, user)
+        self.values = layered(derived, layered(only(earlier, inherited), user))
 
         part = registry.prepare_namespace(self._context, self.namespace)
         part.findings += [*self._objections(), *self._input_findings()]
@@ -133,7 +140,7 @@ class ReleasePlanner:
             "derived": derived,
             "inherited": inherited,
             "borrows": list(self._chart.borrows),
-            "abandoned_revision": current["revision"] if current and current["status"].startswith("pending") else None,
+            "revision": (current["revision"] - current["status"].startswith("pending")) if current else 0,
             "kubernetes": snapshot["version"],
             "api_versions": [
                 *served,
@@ -156,7 +163,9 @@ class ReleasePlanner:
     def _repairs(self) -> list[str]:
         if not self.current:
             return []
-        return self.current["drift"] if self.current["status"] == "deployed" else [f"it is {self.current['status']}"]
+        if self.current["status"] != "deployed":
+            return [f"it is {self.current['status']}"]
+        return self.current["drift"] + ["a run on it has not ended"] * self.current["leased"]
 
     def _objections(self) -> Iterator[Finding]:
         chart, current, where = self._chart, self.current, f"{self.name} in namespace {self.namespace}"
@@ -173,11 +182,13 @@ class ReleasePlanner:
             message = f"The Helm release {where} was not installed by this collection."
             fix = "Set gpuready_take_over: true, which keeps its name, version and values."
             yield error("release_foreign", chart.title, message, fix)
-        elif current["status"] not in ("deployed", "failed"):
+        elif current["status"] not in ("deployed", "failed") and not (
+            current["leased"] and "pending" in current["status"]
+        ):
             pending, target = current["status"].startswith("pending"), f"{self.name} -n {self.namespace}"
             fix = f"If nothing is at work on it: helm {'rollback' if pending else 'uninstall'} {target}."
             if pending and not self.is_foreign:
-                fix = f"Another run may be at work on it. After {ABANDONED_AFTER_SECONDS} s, a run mends it."
+                fix = f"Helm may be at work on it. After {ABANDONED_AFTER_SECONDS} s, a run mends it."
             if not pending or self.is_foreign or current["age_seconds"] < ABANDONED_AFTER_SECONDS:
                 yield error("release_stuck", chart.title, f"The Helm release {where} is {current['status']}.", fix)
 

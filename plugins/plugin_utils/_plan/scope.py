@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 IOMMU, VFIO, DRIVER, TOOLKIT, MINIKUBE = "iommu", "vfio", "nvidia_driver", "container_toolkit", "minikube"
 OPERATOR, DRA, KUBEVIRT = "gpu_operator", "dra_driver", "kubevirt"
@@ -18,6 +18,9 @@ class Scope:
     checks: frozenset[str]
     # A role that is used by name runs even where nothing in the fleet calls for it.
     asked_for: str | None = None
+    # For teardown, which undoes; and for survey and doctor, which need no variables.
+    removes: bool = False
+    examines: bool = False
 
     @property
     def cluster(self) -> bool:
@@ -39,6 +42,9 @@ SCOPES = {
     "hosts": Scope(HOST_PARTS, HOST_PARTS),
     "cluster": Scope(CLUSTER_PARTS, BOOT_PARTS | CLUSTER_PARTS),
     "verify": Scope(frozenset(), HOST_PARTS | CLUSTER_PARTS),
+    "teardown": Scope(HOST_PARTS | CLUSTER_PARTS, HOST_PARTS | CLUSTER_PARTS, removes=True),
+    "survey": Scope(frozenset(), HOST_PARTS, examines=True),
+    "doctor": Scope(frozenset(), HOST_PARTS | CLUSTER_PARTS, examines=True),
     VFIO: Scope(BOOT_PARTS, BOOT_PARTS, VFIO),
     MINIKUBE: Scope(HOST_PARTS | {MINIKUBE}, HOST_PARTS | {MINIKUBE}, MINIKUBE),
     **{part: Scope(frozenset({part}), frozenset({part}), part) for part in (IOMMU, *SOFTWARE_PARTS, *CLUSTER_PARTS)},
@@ -49,4 +55,4 @@ def scope_for(name: str, *, use_cluster: bool) -> Scope:
     scope = SCOPES[name]
     if use_cluster or not scope.cluster or not scope.checks >= HOST_PARTS:
         return scope
-    return Scope(scope.applies & HOST_PARTS, HOST_PARTS)
+    return replace(scope, applies=scope.applies & HOST_PARTS, checks=HOST_PARTS)

@@ -17,6 +17,7 @@ from .nodes import Member
 # A configuration's name says all that is in it. So none is ever edited, which would need the plugin restarted.
 CONFIGURATION = re.compile(r"gpuready-(time-slicing|mps)-(\d+)")
 METHODS = {"time-slicing": "timeSlicing", "mps": "mps"}
+MANAGERS = {MIG_LABEL: "nvidia-mig-manager", VGPU_LABEL: "nvidia-vgpu-device-manager"}
 BUILT_IN_MIXED = "all-balanced"
 
 
@@ -48,18 +49,40 @@ def operator_values(context: Context) -> Json:
     return values
 
 
+def unapplied_profiles(context: Context, earlier: Json | None, values: Json, namespace: str) -> Iterator[Json]:
+    """A manager applies its Node's profile only when the label changes or its pod starts."""
+    before, after = _layouts(earlier), _layouts(values)
+    members = {member.node["name"]: member for member in context.members if member.live}
+    for node in () if earlier is None else context.snapshot["nodes"]:
+        wanted = labels(members[node["name"]]) if node["name"] in members else {}
+        for label, app in MANAGERS.items():
+            profile = wanted.get(label) or node["labels"].get(label)
+            has_stalled = wanted.get(label) == node["labels"].get(label) == profile
+            has_stalled &= node["labels"].get(f"{label}.state", "failed") == "failed"
+            is_edited = label == MIG_LABEL and profile in after and before.get(profile) != after[profile]
+            if profile not in (None, MIG_OFF) and (has_stalled or is_edited):
+                yield {"node": node["name"], "namespace": namespace, "app": app, "state_label": f"{label}.state"}
+
+
+def _layouts(values: Json | None) -> Json:
+    try:
+        return dict(yaml.safe_load(dig(values, "migManager.config.data", {})["config.yaml"])["mig-configs"])
+    except (KeyError, TypeError, ValueError, AttributeError, yaml.YAMLError):
+        return {}
+
+
 def _config_map(name: str, files: Json) -> Json:
     data = {key: yaml.safe_dump({"version": "v1", **content}) for key, content in files.items()}
     return {"config": {"create": True, "name": name, "data": data}}
 
 
-def value_findings(context: Context, derived: Json, values: Json, subject: str) -> Iterator[Finding]:
+def value_findings(context: Context, values: Json, derived: Json, given: Json, subject: str) -> Iterator[Finding]:
     for component, variable in (("migManager", "gpuready_mig_layouts"), ("devicePlugin", "time-slicing and MPS")):
-        ours, theirs = (dig(each, f"{component}.config", {}) for each in (derived, values))
-        if ours and (dig(theirs, "name") != ours["name"] or not dig(theirs, "create")):
+        ours, theirs = (dig(each, f"{component}.config", {}) for each in (derived, given))
+        if ours and not dig(theirs, "create", not dig(theirs, "name")):
             message = f"{component}.config names a ConfigMap of yours, and the one for {variable} would replace it."
             yield error(
-                "owner_conflict", subject, message, f"Move its entries to {component}.config.data, without a name."
+                "owner_conflict", subject, message, f"Give its entries as {component}.config.data, with create: true."
             )
     layouts, strategy = context.variables.mig_layouts, dig(values, "mig.strategy", "single")
     # Only a layout of ours makes the profiles of Nodes outside this run our concern.

@@ -14,18 +14,22 @@ INHERITED = "gpuready.fleet/inherited"
 REPLACED = {("operator", "upgradeCRD")}
 
 
-def inherited_paths(mark: Json | None, earlier: Json, user: Json) -> list[list[str]]:
-    """`mark` is None at the takeover itself. A value that the user sets is the user's from then on."""
+def inherited_paths(mark: Json | None, earlier: Json, derived: Json, user: Json) -> list[list[str]]:
+    """`mark` is None at the takeover itself. A value that the user or a variable changes is theirs from then on."""
     paths = set(leaves(earlier)) if mark is None else set(map(tuple, json.loads(mark.get(INHERITED, "[]"))))
-    return [list(path) for path in sorted(paths - set(leaves(user)))]
+    return [list(path) for path in sorted(paths - set(leaves(user)) - set(_changed(leaves(earlier), derived)))]
 
 
 def clashes(earlier: Json, defaults: Mapping[str, Any], derived: Json, user: Json) -> list[str]:
     """The settings that a takeover would change although the user has not said so."""
     in_force: dict[Path, Any] = {tuple(path.split(".")): value for path, value in defaults.items()} | leaves(earlier)
-    settled = REPLACED | set(leaves(user))
+    return [".".join(path) for path in _changed(in_force, derived) if path not in REPLACED | set(leaves(user))]
+
+
+def _changed(in_force: Mapping[Path, Any], derived: Json) -> list[Path]:
+    """An image or a ConfigMap that the release names is its own, and outranks the mirror and ours."""
     return [
-        ".".join(path)
+        path
         for path, value in leaves(derived).items()
-        if path not in settled and in_force.get(path, value) != value
+        if in_force.get(path, value) != value and not (in_force[path] and path[-1] in ("repository", "name"))
     ]

@@ -90,8 +90,11 @@ def plan_spec(host: str, software: Software, engines: list[EnginePlan], driver: 
         step.drift = error("cdi_stale", host, f"The CDI spec {path} {reason}.", RUN_THE_ROLE)
     elif cdi["refreshed"] and needs_flag and table.NO_GIDS_FLAG not in flags:
         reason = "could be too new for an engine after the next boot"
-    elif set(cdi["edited"]) - {path, REFRESH_SETTINGS}:
+    elif earlier := sorted(set(cdi["edited"]) - {path, REFRESH_SETTINGS}):
         reason = "replaces an earlier one of ours"
+        if os.path.dirname(earlier[0]) == os.path.dirname(path):
+            message = f"{earlier[0]} and {path} both define {KIND}, so the GPUs vanish from every engine."
+            step.drift = error("cdi_duplicate", host, message, RUN_THE_ROLE)
     if reason and (toolkit or software["manager"]):
         wanted = ",".join(dict.fromkeys(filter(None, [*flags, table.NO_GIDS_FLAG]))) if needs_flag else None
         generate = {"path": path, "flags": wanted, "newest": list(newest), "refreshed": cdi["refreshed"]}

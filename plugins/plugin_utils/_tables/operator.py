@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._cluster import model
 from .._versions import Version
 
 CHART_NAME = "gpu-operator"
@@ -28,7 +29,7 @@ PLUGIN_COUNTS_FUNCTIONS = (1, 5, 0)
 
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 WORKLOAD_VALUES = {"container": "container", "passthrough": "vm-passthrough", "vgpu": "vm-vgpu"}
-OPERANDS_LABEL = "nvidia.com/gpu.deploy.operands"
+OPERANDS_LABEL = model.OPERANDS_LABEL
 DRIVER_ROOT = "/run/nvidia/driver"
 PRESENT_LABEL = "nvidia.com/gpu.present"
 CDI_DEFAULT_SINCE: Version = (25, 10, 0)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from ...module_utils._cluster.model import Node, Snapshot
 from ...module_utils._findings import Finding, error, errors, warning
+from ...module_utils._nested import Json
 from .._dra import modes
 from .._inputs.variables import ClusterVariables
 from .._plan import claims
@@ -32,6 +33,7 @@ class HostResult:
     # False where a cluster error stopped the run before it began.
     checked: bool
     chains: list[tuple[Gpu, Chain]] = field(default_factory=list)
+    survey: Json = field(default_factory=dict)
 
     @property
     def status(self) -> str:
@@ -40,7 +42,13 @@ class HostResult:
             return "failed"
         if not self.checked:
             return "not checked"
-        return "planned" if "planned" in states else "reboot owed" if self.plan["reboot_owed"] else "ok"
+        return (
+            "planned"
+            if "planned" in states
+            else "reboot owed"
+            if self.plan["reboot_owed"] or "reboot owed" in states
+            else "ok"
+        )
 
 
 @dataclass
@@ -51,6 +59,8 @@ class Verdict:
     awaited: list[str]
     # The test workloads, and whether each has passed.
     workloads: dict[str, bool] = field(default_factory=dict)
+    # What a teardown has left on purpose.
+    left: list[str] = field(default_factory=list)
 
     @property
     def newly_named(self) -> bool:
@@ -74,7 +84,7 @@ class Verifier:
         plan, self._kubevirts = self._plan, snapshot["kubevirts"] if snapshot else []
         cluster = snapshot and Advertised(snapshot, self._variables, operator=plan["operator"], dra=plan["dra"])
         nodes = {node["name"]: node for node in snapshot["nodes"]} if snapshot else {}
-        verdict = Verdict([], list(plan["cluster_findings"]), [])
+        verdict = Verdict([], list(plan["cluster_findings"]), [], left=plan["left"])
         for host in hosts:
             planned = plan["host_findings"][host["name"]]
             findings = planned + [each for each in errors(host["findings"]) if each not in planned]
@@ -135,7 +145,13 @@ class Verifier:
             findings.append(
                 warning("reboot_owed", name, "Its new boot configuration takes effect at the next boot.", fix)
             )
-        if host["live"] and not host["staged"] and not host["work"] and VFIO in self._scope.checks:
+        if (
+            host["live"]
+            and not host["absent"]
+            and not host["staged"]
+            and not host["work"]
+            and VFIO in self._scope.checks
+        ):
             message = "It works now, but its next boot is not configured by this collection."
             findings.append(warning("not_staged", name, message, "Run gpuready.fleet.hosts."))
         if host["wrong_vendors"]:

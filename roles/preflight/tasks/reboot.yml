@@ -6,6 +6,7 @@
     state: drained
     force: "{{ __gpuready_host.plan.drain.force }}"
     timeout: "{{ __gpuready_host.plan.drain.timeout }}"
+    hold: "{{ inventory_hostname in __gpuready_plan.fleet.holding }}"
   register: __gpuready_drain
   ignore_errors: true
   when: inventory_hostname in __gpuready_plan.fleet.draining
@@ -15,6 +16,12 @@
     ansible_connection: local
     ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
+- name: Do the work that waited for the drain
+  ansible.builtin.include_tasks: apply.yml
+  when:
+    - inventory_hostname in __gpuready_plan.fleet.deferred
+    - __gpuready_drain is not failed and __gpuready_drain.problem is undefined
+
 - name: Reboot
   ansible.builtin.reboot:
     reboot_timeout: "{{ __gpuready_host.plan.reboot_timeout }}"
@@ -22,12 +29,18 @@
   register: __gpuready_reboot
   ignore_errors: true
   ignore_unreachable: true
-  when: __gpuready_drain is not failed and __gpuready_drain.problem is undefined
+  when:
+    - __gpuready_drain is not failed and __gpuready_drain.problem is undefined
+    - __gpuready_host.plan.reboot_owed and __gpuready_host.plan.may_reboot and not __gpuready_host.failure
 
 - name: Read what the reboot brought, and do the work that waited for it
   gpuready.fleet._apply:
     results: "{{ [__gpuready_drain, __gpuready_reboot] }}"
   register: __gpuready_host
+
+- name: Give the Node its new workload
+  ansible.builtin.include_tasks: move.yml
+  when: inventory_hostname in __gpuready_plan.fleet.moving and not (__gpuready_host.trouble or ansible_check_mode)
 
 - name: Put the Node back into service
   ansible.builtin.include_tasks: uncordon.yml

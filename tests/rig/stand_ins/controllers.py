@@ -3,6 +3,7 @@
 import json
 import re
 import threading
+import time
 import urllib.error
 from contextlib import contextmanager, suppress
 
@@ -25,6 +26,8 @@ class Controllers:
         self.lock = threading.RLock()
         # The paths of a HyperConverged resource and of its KubeVirt.
         self.hyperconverged = None
+        # While the cluster does not change, the hosts are looked at this often.
+        self.idle_seconds = 2
         # Each test workload that has been started.
         self.started = []
 
@@ -36,9 +39,10 @@ class Controllers:
             self._daemon_sets = self.plane.items("/apis/apps/v1/daemonsets")
             maps = self.plane.items("/api/v1/configmaps") if self._policy else []
             self._config_maps = {each["metadata"]["name"]: each.get("data", {}) for each in maps}
-            nodes = self.plane.items("/api/v1/nodes")
+            nodes, pods = self.plane.items("/api/v1/nodes"), self.plane.items("/api/v1/pods")
+            self._stalled = {each["spec"].get("nodeName") for each in pods if "BackOff" in json.dumps(each["status"])}
             gpus = [self._run_node(node) for node in nodes if (self.hosts_folder / node["metadata"]["name"]).exists()]
-            self._run_pods()
+            self._run_pods(pods)
             self._run_vms(nodes)
             self._finish_rollouts()
             ready = {"type": "Ready", "status": "True", "reason": "Reconciled" if any(gpus) else "NoGPUNodes"}
@@ -59,12 +63,14 @@ class Controllers:
         resources, states = node_agents.operator(devices, labels, self._policy, self._config_maps)
         for container in containers:
             resources |= node_agents.vendor_plugin(devices, container)
+        # Each of a node's pods waits for the ones before it.
+        resources = {} if name in self._stalled else resources
         self._advertise(node, {**resources, **node_agents.virt_handler(devices, self._kubevirts)})
         gates = self._dra_gates(containers, labels)
         if gates is not None:
             spec = self._policy and self._policy["spec"]
             layout = spec and node_agents.mig_manager(devices, labels, spec, self._config_maps)
-            self._publish(name, node_agents.dra_plugin(devices, gates, layout) or [])
+            self._publish(name, (name not in self._stalled and node_agents.dra_plugin(devices, gates, layout)) or [])
         if not states.items() <= labels.items():
             version = node["metadata"]["resourceVersion"]
             self.plane.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": states, "resourceVersion": version}})
@@ -79,8 +85,8 @@ class Controllers:
             return set(re.findall(r"(\w+)=true", json.dumps(plugin["env"])))
         return None
 
-    def _run_pods(self):
-        for pod in self.plane.items("/api/v1/pods"):
+    def _run_pods(self, pods):
+        for pod in pods:
             path, metadata, spec = path_of("/api/v1", "pods", pod), pod["metadata"], pod["spec"]
             if metadata.get("deletionTimestamp") and not metadata.get("finalizers"):
                 self.plane.request("DELETE", f"{path}?gracePeriodSeconds=0")
@@ -149,10 +155,14 @@ class Controllers:
         stop = threading.Event()
 
         def loop():
-            while not stop.wait(0.5):
+            seen, since = None, 0
+            while not stop.wait(0.2):
                 # An object may change or go between a read and a write. The next round sees that.
                 with suppress(urllib.error.URLError):
-                    self.reconcile()
+                    revision = self.plane.get("/api/v1/namespaces?limit=1")["metadata"]["resourceVersion"]
+                    if revision != seen or time.monotonic() - since > self.idle_seconds:
+                        self.reconcile()
+                        seen, since = revision, time.monotonic()
 
         thread = threading.Thread(target=loop)
         thread.start()

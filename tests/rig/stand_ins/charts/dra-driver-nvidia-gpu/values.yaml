@@ -2,4 +2,5 @@
 featureGates: {}
 image: {repository: registry.k8s.io/dra-driver-nvidia/dra-driver-nvidia-gpu}
 imagePullSecrets: []
+nvidiaDriverRoot: /
 kubeletPlugin: {nodeSelector: {}}

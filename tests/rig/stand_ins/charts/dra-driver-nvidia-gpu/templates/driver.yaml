@@ -23,5 +23,6 @@ spec:
         - name: gpus
           image: {{ .Values.image.repository }}
           env:
+            - {name: NVIDIA_DRIVER_ROOT, value: "{{ .Values.nvidiaDriverRoot }}"}
             - name: FEATURE_GATES
               value: "{{ range $gate, $on := .Values.featureGates }}{{ $gate }}={{ $on }},{{ end }}"

@@ -1,0 +1,37 @@
+---
+# The plays behind survey and doctor. Nothing here writes to a host or to the cluster.
+- name: Find the hosts
+  ansible.builtin.import_playbook: _find.yml
+
+- name: Read the fleet, and report
+  hosts: "{{ gpuready_hosts | default(__gpuready_group) }}"
+  gather_facts: false
+  become: true
+  tasks:
+    - name: Learn what the cluster uses its GPUs for
+      gpuready.fleet._observe:
+      register: __gpuready_observed
+      when: __gpuready_scope == 'doctor'
+      run_once: true
+      delegate_to: localhost
+      vars: &on_controller
+        ansible_become: false
+        ansible_connection: local
+        ansible_python_interpreter: "{{ ansible_playbook_python }}"
+
+    - name: Read the host
+      gpuready.fleet._examine:
+        scope: "{{ __gpuready_scope }}"
+      register: __gpuready_host
+
+    - name: Put it all together
+      gpuready.fleet._diagnose:
+      register: __gpuready_verdict
+      run_once: true
+      delegate_to: localhost
+      vars: *on_controller
+
+    - name: Report
+      ansible.builtin.import_role:
+        name: gpuready.fleet.preflight
+        tasks_from: report.yml

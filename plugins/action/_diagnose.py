@@ -1,0 +1,57 @@
+"""Joins what survey or doctor has read of the hosts with the cluster, and reports. It only reads."""
+
+from __future__ import annotations
+
+from ..module_utils._findings import Finding, Refusal, errors
+from ..module_utils._nested import Json
+from ..plugin_utils import _survey
+from ..plugin_utils._action import Action
+from ..plugin_utils._doctor.diagnosis import SECTIONS, diagnose
+from ..plugin_utils._reports.document import document
+from ..plugin_utils._reports.publish import publish
+from ..plugin_utils._verify.chains import HostResult, Verdict
+
+
+class ActionModule(Action):
+    def act(self, args: Json) -> Json:
+        hosts, observed = (
+            self.registered_hosts(self.task_vars["ansible_play_batch"]),
+            self.task_vars["__gpuready_observed"],
+        )
+        given = {name: value for name, value in self.inputs.items() if value not in (None, "", "auto")}
+        self.inputs |= (observed.get("cluster") or {"variables": {}})["variables"] | given
+        scope, (variables, findings) = hosts[0]["scope"], self.cluster_variables()
+        verdict, files = self._survey(hosts) if scope == "survey" else (self._doctor(hosts, observed), {})
+        verdict.cluster_findings += findings
+        return publish(verdict, document(verdict, scope, check_mode=False), variables.report_dir, more=files)
+
+    def _doctor(self, hosts: list[Json], observed: Json) -> Verdict:
+        variables, snapshot = self.cluster_variables()[0], None
+        problem: Finding | None = observed.get("problem")
+        try:
+            if observed.get("cluster"):
+                gates = ["component_gates"] if variables.allocation == "dra" else []
+                snapshot = self.cluster.snapshot(SECTIONS + gates)
+            verdict = diagnose([(host["plan"], host["faults"]) for host in hosts], snapshot, variables)
+        except Refusal as refusal:
+            verdict, problem = (
+                diagnose([(host["plan"], host["faults"]) for host in hosts], None, variables),
+                refusal.finding,
+            )
+        if problem:
+            # Hosts without a kubelet may have no cluster at all.
+            is_needed = observed.get("cluster") or any(host["plan"]["kubelet"] for host in hosts)
+            verdict.cluster_findings.append(problem if is_needed else problem | {"severity": "warning"})
+        return verdict
+
+    def _survey(self, hosts: list[Json]) -> tuple[Verdict, dict[str, str]]:
+        with_gpus = [host for host in hosts if host.get("survey", {}).get("gpus")]
+        group, verdict, blocked = _survey.group_variables(with_gpus), Verdict([], [], []), set()
+        for host in hosts:
+            plan, survey = host["plan"], dict(host.get("survey", {}))
+            refusals = survey.pop("refusals")[group.get(_survey.OWNER, "operator")] if survey else []
+            findings = [each | {"severity": "warning"} for each in refusals] if survey else errors(plan["findings"])
+            blocked |= {plan["name"]} if refusals and survey["gpus"] else set()
+            verdict.hosts.append(HostResult(plan, None, findings, checked=True, survey=survey))
+        entries = {host["plan"]["name"]: host["entry"] for host in with_gpus}
+        return verdict, {"starter-inventory.yml": _survey.starter_inventory(entries, blocked, group)}

@@ -1,0 +1,83 @@
+"""Pods and VMs that matter to a diagnosis: those that serve GPUs and fail, and those that wait for one."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+from .._nested import Json, dig
+from .api import Api
+from .drain import condition
+from .kubevirt_api import GROUP
+from .model import AilingPod, Waiter
+
+SERVES_GPUS = re.compile(r"nvidia|gpu|rocm|nfd-worker")
+GPU_RESOURCE = re.compile(r"(nvidia|amd|gpu\.intel)\.com/")
+# What a container says while it only waits for an earlier one.
+PATIENT = ("PodInitializing", "ContainerCreating", "Completed")
+
+
+def read_ailing_pods(api: Api) -> dict[str, list[AilingPod]]:
+    """By Node. Only the namespaces of the DaemonSets that serve GPUs are listed."""
+    owners = {
+        (each["metadata"]["namespace"], each["metadata"]["name"])
+        for each in api.all_of("apps", "daemonsets")
+        for container in dig(each, "spec.template.spec.containers", [])
+        if SERVES_GPUS.search(
+            " ".join([each["metadata"]["name"], container["image"], *container.get("command", [])[:1]])
+        )
+    }
+    ailing: dict[str, list[AilingPod]] = defaultdict(list)
+    for namespace in sorted({namespace for namespace, _ in owners}):
+        for pod in api.items(f"/api/v1/namespaces/{namespace}/pods"):
+            owner = next((each["name"] for each in dig(pod, "metadata.ownerReferences", [])), "")
+            if (namespace, owner) in owners and condition(pod, "Ready").get("status") != "True":
+                ailing[dig(pod, "spec.nodeName", "")].append(
+                    {"namespace": namespace, "owner": owner, "reason": _reason(pod)}
+                )
+    return dict(ailing)
+
+
+def read_gpu_vms(api: Api) -> dict[str, list[str]]:
+    """By Node, the VMs that hold a GPU or another of its devices."""
+    found = defaultdict(list)
+    for vm in api.all_of(GROUP, "virtualmachineinstances"):
+        if _devices(vm) and dig(vm, "status.phase") not in ("Succeeded", "Failed"):
+            found[dig(vm, "status.nodeName", "")].append(_name(vm))
+    return dict(found)
+
+
+def read_waiting(api: Api) -> list[Waiter]:
+    waiting: list[Waiter] = [
+        {"name": f"VM {_name(vm)}", "resource": device["deviceName"]}
+        for vm in api.all_of(GROUP, "virtualmachineinstances")
+        if dig(vm, "status.phase", "Pending") in ("Pending", "Scheduling")
+        for device in _devices(vm)
+        if device.get("deviceName")
+    ]
+    for pod in api.items("/api/v1/pods", fieldSelector="status.phase=Pending,spec.nodeName="):
+        is_vm = dig(pod, "metadata.labels", {}).get("kubevirt.io") == "virt-launcher"
+        if condition(pod, "PodScheduled").get("reason") != "Unschedulable":
+            continue
+        limits = {name for each in pod["spec"]["containers"] for name in dig(each, "resources.limits", {})}
+        names = [] if is_vm else sorted(filter(GPU_RESOURCE.match, limits))
+        claims = [None] if dig(pod, "spec.resourceClaims") else []
+        waiting += [{"name": f"Pod {_name(pod)}", "resource": each} for each in (*names, *claims)]
+    return waiting
+
+
+def _reason(pod: Json) -> str | None:
+    """None where no container of its own has failed."""
+    for container in dig(pod, "status.initContainerStatuses", []) + dig(pod, "status.containerStatuses", []):
+        for state in container["state"].values():
+            if state.get("reason", PATIENT[0]) not in PATIENT:
+                return f"{container['name']}: {state['reason']}"
+    return None
+
+
+def _devices(vm: Json) -> list[Json]:
+    return [each for kind in ("gpus", "hostDevices") for each in dig(vm, f"spec.domain.devices.{kind}", [])]
+
+
+def _name(resource: Json) -> str:
+    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"

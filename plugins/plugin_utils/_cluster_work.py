@@ -1,0 +1,49 @@
+"""Writes a plan to the cluster. Secrets and the user's Helm values join it only here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+
+from ..module_utils._cluster import objects
+from ..module_utils._cluster.api import Api
+from ..module_utils._cluster.helm import Helm
+from ..module_utils._cluster.kubevirt_api import converge
+from ..module_utils._cluster.kubevirt_merge import Request
+from ..module_utils._findings import Refusal, errors
+from ..module_utils._nested import Json
+from ._inputs.variables import ClusterVariables
+from ._plan import registry
+from ._plan.cluster import USER_VALUES
+from ._plan.context import planned
+
+HelmSession = Callable[[], AbstractContextManager[Helm]]
+
+
+def apply(api: Api, helm_session: HelmSession, work: dict[str, Json], variables: ClusterVariables) -> None:
+    logins = {secret.name: secret for secret in variables.pull_secrets}
+    for change in planned(work, "metadata"):
+        objects.set_metadata(api, change)
+    for each in planned(work, "secrets"):
+        objects.put(api, registry.secret_object(logins[each["name"]], each["namespace"]))
+    _change_releases(helm_session, work, variables)
+    for resource in planned(work, "remove"):
+        objects.remove(api, resource)
+    for resource in planned(work, "put"):
+        objects.put(api, resource)
+    for manager in planned(work, "reapply"):
+        objects.restart_manager(api, **manager)
+    for request in (part["host_devices"] for part in work.values() if "host_devices" in part):
+        for finding in errors(converge(api, Request(**request), check_mode=False).findings):
+            raise Refusal(finding["code"], finding["subject"], finding["message"], finding["fix"])
+    for change in planned(work, "last_metadata"):
+        objects.set_metadata(api, change)
+
+
+def _change_releases(helm_session: HelmSession, work: dict[str, Json], variables: ClusterVariables) -> None:
+    for role in (role for role, part in work.items() if "release" in part):
+        with helm_session() as helm:
+            helm.upgrade(work[role]["release"], USER_VALUES[role](variables))
+    for release in planned(work, "uninstall"):
+        with helm_session() as helm:
+            helm.uninstall(release)

@@ -1,0 +1,159 @@
+"""The faults on a Node's part of the chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from ...module_utils._cluster.model import LABELS, AilingPod, Node, Snapshot
+from ...module_utils._findings import Finding, error, errors, warning
+from .. import _versions
+from .._dra.rules import dra_findings
+from .._inputs.variables import ClusterVariables
+from .._plan import distribution, reboots
+from .._plan.context import running
+from .._plan.host import Gpu, HostPlan
+from .._tables import dra
+from .._tables import operator as table
+from .._tables.distributions import ALWAYS, DISTRIBUTIONS
+from .._tables.vendors import PLUGINS
+from .._verify.advertised import Advertised
+from .._verify.link import Link
+from .._verify.permitted import permitted
+from .faults import Fault, fault
+
+# Each of the operator's pods waits for those before it.
+POD_ORDER = ("nfd", "node-feature", "driver", "vfio", "vgpu", "toolkit", "validator", "mig", "plugin", "")
+# Monitoring gives no GPU to anyone.
+BYSTANDERS = ("dcgm", "exporter", "labeller")
+RUN_CLUSTER = "Run gpuready.fleet.cluster."
+
+
+class NodeExaminer:
+    def __init__(self, snapshot: Snapshot, variables: ClusterVariables) -> None:
+        self._snapshot, self._variables = snapshot, variables
+        self._policy = next(iter(snapshot["cluster_policies"]), None)
+        self._operator, self._dra = variables.operator is not False, variables.allocation == "dra"
+        self._advertised = Advertised(snapshot, variables, operator=self._operator, dra=self._dra)
+
+    def examine(self, host: HostPlan, gpu: Gpu, node: Node) -> tuple[list[Fault], dict[str, Link]]:
+        """Also gives the links that it has judged."""
+        name, links = host["name"], {"advertised": self._advertised.link(host, gpu, node)}
+        if gpu["workload"] != "container":
+            by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
+            names, external = links["advertised"].resources, self._advertised.is_external(host, gpu)
+            links["permitted"] = permitted(self._snapshot["kubevirts"], names, external=external, by_dra=by_dra)
+        broken = {key: link for key, link in links.items() if link.state == "broken"}
+        if "permitted" in broken and links["advertised"].role == "kubevirt":
+            # KubeVirt advertises a device only once it is permitted.
+            broken.pop("advertised", None)
+        faults = list(self._node(name, gpu, node))
+        # A difference from what we would set is a cause only where the GPU is in fact not offered.
+        faults += self._causes(host, gpu, node) if "advertised" in broken else ()
+        faults += [
+            fault(error(f"not_{key}", name, f"{gpu['address']}: {link.problem}.", link.fix))
+            for key, link in broken.items()
+        ]
+        return faults, links
+
+    def _node(self, name: str, gpu: Gpu, node: Node) -> Iterator[Fault]:
+        if not node["ready"]:
+            yield fault(error("node_not_ready", name, "Its Node is not Ready.", "Check its kubelet."))
+        if reboots.cordoned_by_us(node):
+            message = "An interrupted run has left its Node cordoned."
+            yield fault(warning("node_left_cordoned", name, message, "Run gpuready.fleet.site, as that run did."))
+        published = self._snapshot["dra_devices"].get(node["name"])
+        if gpu["vendor"] == "nvidia" and published and published["gpus"] and node["allocatable"].get("nvidia.com/gpu"):
+            message = "The device plugin and the DRA driver both hand out its GPUs."
+            yield fault(error("owner_conflict", name, message, "Choose one with gpuready_allocation."), "advertised")
+
+    def _causes(self, host: HostPlan, gpu: Gpu, node: Node) -> Iterator[Fault]:
+        name, vendor = host["name"], gpu["vendor"] or ""
+        by_kubevirt = gpu["workload"] != "container" and not self._advertised.is_external(host, gpu)
+        if vendor in PLUGINS and not by_kubevirt:
+            yield from self._selector(name, node, PLUGINS[vendor].image)
+        elif vendor == "nvidia" and self._operator:
+            yield from self._operator_causes(host, gpu, node)
+        if vendor == "nvidia" and self._dra:
+            yield from self._dra_causes(host, node)
+        pods = [] if by_kubevirt and not self._dra else self._snapshot["ailing_pods"].get(node["name"], [])
+        if pods := [each for each in pods if not any(word in each["owner"] for word in BYSTANDERS)]:
+            pod = min(pods, key=_rank)
+            message = f"Its pod of {pod['owner']} is not ready ({pod['reason'] or 'it is waiting'})."
+            fix = f"Read its log: kubectl -n {pod['namespace']} logs --all-containers, for that pod on this Node."
+            yield fault(error("pod_failing", name, message, fix))
+
+    def _selector(self, name: str, node: Node, image: str) -> Iterator[Fault]:
+        for each in running(self._snapshot, image)[:1]:
+            lacking = [
+                key
+                for key, value in each["selector"].items()
+                if key.startswith(LABELS) and node["labels"].get(key) != value
+            ]
+            if lacking:
+                message = f"Its Node lacks the label {lacking[0]}, by which {each['name']} chooses its Nodes."
+                fix = (
+                    "Install Node Feature Discovery with the vendor's rules."
+                    if "feature.node" in lacking[0]
+                    else RUN_CLUSTER
+                )
+                yield fault(error("label_wrong", name, message, fix))
+
+    def _operator_causes(self, host: HostPlan, gpu: Gpu, node: Node) -> Iterator[Fault]:
+        name, labels, policy, variables = host["name"], node["labels"], self._policy, self._variables
+        if policy is None:
+            yield fault(error("operator_not_ready", name, "The cluster has no ClusterPolicy.", RUN_CLUSTER), "label")
+            return
+        workload = "container" if variables.vfio_owner == "dra" and gpu["workload"] != "vgpu" else gpu["workload"]
+        wanted, label = table.WORKLOAD_VALUES[workload], labels.get(table.WORKLOAD_LABEL, "container")
+        if labels.get(table.OPERANDS_LABEL) == "false":
+            message = f"The label {table.OPERANDS_LABEL}=false keeps the operator off its Node."
+            yield fault(error("label_wrong", name, message, f"Remove it. If a run of ours set it: {RUN_CLUSTER}"))
+        elif workload != "container" and not policy["sandbox"]:
+            message = "The operator has sandboxWorkloads off, so it treats every Node as one for containers."
+            yield fault(error("label_wrong", name, message, RUN_CLUSTER))
+        elif policy["sandbox"] and label != wanted:
+            yield fault(
+                error("label_wrong", name, f"Its label {table.WORKLOAD_LABEL} is {label}, not {wanted}.", RUN_CLUSTER)
+            )
+        if host["nvidia_left_out"] and workload == "passthrough":
+            message = "Other NVIDIA GPUs stay off VFIO, and the operator then advertises none of this Node's."
+            yield fault(error("partial_passthrough", name, message, "Take every NVIDIA GPU of the host."))
+        binds = policy["vfio_manager"] if workload == "passthrough" else policy["driver"]
+        if host["host_nvidia_driver"] and binds and workload != "container":
+            message = "It has an NVIDIA driver of its own, which stops the operator's manager."
+            yield fault(error("owner_conflict", name, message, "Remove that driver."), "driver")
+        kind = distribution.of_node(node)
+        socket = DISTRIBUTIONS[kind].toolkit.get(ALWAYS, {}).get("CONTAINERD_SOCKET")
+        if workload == "container" and socket and policy["toolkit_socket"] not in (socket, None):
+            message = f"It runs {kind}, but the operator's toolkit configures another containerd."
+            yield fault(
+                error("runtime_paths_wrong", name, message, f"Set CONTAINERD_SOCKET to {socket}. {RUN_CLUSTER}")
+            )
+
+    def _dra_causes(self, host: HostPlan, node: Node) -> Iterator[Fault]:
+        name, snapshot = host["name"], self._snapshot
+        for each in snapshot["daemon_sets"]:
+            if not (plugin := each["dra"]):
+                continue
+            yield from self._selector(name, node, each["programs"][0])
+            version = _versions.found_in(plugin["version"]) or _versions.parse(dra.DEFAULT_VERSION)
+            values = {"featureGates": plugin["gates"], "gpuResourcesEnabledOverride": True}
+            found = errors(
+                dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"])
+            )
+            yield from (fault(_about(finding, name), "operator") for finding in found)
+            if plugin["gates"].get("PassthroughSupport") and host["stack"] and not host["stack"]["iommu"]:
+                message = "Its IOMMU is off, and with PassthroughSupport the DRA plugin does not start."
+                yield fault(error("dra_needs_iommu", name, message, "Run the role iommu, and reboot."))
+            root = table.DRIVER_ROOT if self._policy and self._policy["driver"] else "/"
+            if plugin["driver_root"] in {table.DRIVER_ROOT, "/"} - {root}:
+                message = f"The DRA plugin looks for the NVIDIA driver in {plugin['driver_root']}, but it is in {root}."
+                yield fault(error("dra_driver_root_wrong", name, message, f"Set nvidiaDriverRoot: {root}."))
+
+
+def _about(finding: Finding, host: str) -> Finding:
+    return finding | {"subject": host}
+
+
+def _rank(pod: AilingPod) -> tuple[bool, int]:
+    return pod["reason"] is None, next(index for index, word in enumerate(POD_ORDER) if word in pod["owner"])

@@ -1,0 +1,87 @@
+"""Plans the removal of what the collection added to the cluster: for some Nodes or, with the last one, all of it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from ...module_utils._cluster import kubevirt_owners, records
+from ...module_utils._cluster.kubevirt_merge import Request
+from ...module_utils._cluster.model import Metadata
+from ...module_utils._nested import Json
+from .._tables.kubevirt import HOST_DEVICES_GATE
+from .._tables.vendors import PLUGINS
+from .._words import listed
+from . import claims, stored
+from .cluster import CHARTS
+from .context import OWNER, Context, Part, require, running
+from .kubevirt import added_by_us, our_names_in_use, plan_kubevirt, record_request
+from .nodes import metadata_change
+from .operator import installed_plugin
+from .scope import KUBEVIRT
+
+
+def plan_teardown(context: Context) -> dict[str, Part]:
+    """The Nodes' records go last, so that a run which is interrupted still finds them."""
+    require(context.snapshot, "kubevirts", "vm_devices", "gpu_vms")
+    context = replace(context, members=[replace(member, live=True) for member in context.members])
+    staying = sorted(name for name, uses in context.node_uses.items() if uses)
+    shared = Part(left=[f"The releases and namespaces, for {listed(staying)}."]) if staying else _shared(context)
+    nodes = (_restored("nodes", each.node["name"], each.node, {"gpus": None}) for each in context.members)
+    shared.last_metadata += filter(None, nodes)
+    return {KUBEVIRT: _kubevirt(context, everything=not staying), "teardown": shared}
+
+
+def _restored(plural: str, name: str, current: Metadata, fields: Json) -> Json | None:
+    record = records.load(current["annotations"], f"{plural}/{name}")
+    return metadata_change(plural, name, current, dict.fromkeys(record.get("replaced_labels", {})), fields)
+
+
+def _shared(context: Context) -> Part:
+    require(context.snapshot, "daemon_sets", "claim_templates", "pull_secrets", "namespaces")
+    snapshot, part, in_use = context.snapshot, Part(), set()
+    # The DRA driver goes ahead of the operator, whose NVIDIA driver it uses.
+    for chart in reversed(CHARTS.values()):
+        for release in chart.releases(context.helm()):
+            where = f"{release['namespace']}/{release['name']}"
+            if chart.mark(release) and not chart.was_taken_over(release):
+                part.uninstall.append({"name": release["name"], "namespace": release["namespace"]})
+            else:
+                in_use.add(release["namespace"])
+                part.left.append(f"The Helm release {where}: someone else installed it.")
+    kinds = (
+        (claims.api_version(snapshot) or "", claims.KIND, snapshot["claim_templates"]),
+        ("apps/v1", "DaemonSet", running(snapshot, PLUGINS["intel"].image)),
+        ("v1", "Secret", [each for each in snapshot["pull_secrets"] if each["namespace"] not in in_use]),
+    )
+    part.remove = [
+        stored.reference(version, kind, each["namespace"], each["name"])
+        for version, kind, found in kinds
+        for each in found
+        if each["digest"]
+    ]
+    for name, namespace in snapshot["namespaces"].items():
+        if name not in in_use:
+            part.last_metadata += filter(None, [_restored("namespaces", name, namespace, {})])
+        if records.load(namespace["annotations"], f"namespaces/{name}").get("created"):
+            part.left.append(f"The namespace {name}: it may hold objects of yours.")
+    if any(each.startswith(("nvidia.com/", "resource.nvidia.com/")) for each in snapshot["api_versions"]):
+        part.left.append("NVIDIA's CRDs: deleting one deletes every object of its kind.")
+        part.left.append("The operator's own Node labels and, until a reboot, any driver that it loaded.")
+    return part
+
+
+def _kubevirt(context: Context, *, everything: bool) -> Part:
+    kubevirt = next((each for each in context.snapshot["kubevirts"] if added_by_us(each)), None)
+    if kubevirt is None:
+        return Part()
+    if not everything and (context.variables.kubevirt.rows or any(use != "container" for use, _ in context.uses)):
+        part = plan_kubevirt(context, installed_plugin(context.snapshot, context.variables))
+        part.left.append("KubeVirt's gates and the allow-list's rows that other Nodes need.")
+        return part
+    in_use = our_names_in_use(context, kubevirt)
+    gates, patch_managed = [HOST_DEVICES_GATE] * bool(in_use), context.variables.kubevirt_patch_managed
+    request = Request({}, gates, owner=OWNER, patch_managed=patch_managed)
+    change = kubevirt_owners.plan_change(kubevirt, request, lambda: context.snapshot["vm_devices"])
+    part = Part(findings=change.findings, left=[f"KubeVirt's row for {name}: a VM names it." for name in in_use])
+    record_request(part, request, change)
+    return part

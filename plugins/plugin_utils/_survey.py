@@ -1,0 +1,101 @@
+"""What a machine has and can do, and an inventory that says what the fleet does now."""
+
+from __future__ import annotations
+
+import yaml
+
+from ..module_utils._findings import errors
+from ..module_utils._host.pci import is_vfio
+from ..module_utils._nested import Json
+from ._inputs import variables
+from ._inputs.variables import ClusterVariables, HostVariables
+from ._plan.host import HostPlan, Reading, plan_host
+from ._plan.scope import SCOPES
+
+# None of these is a secret.
+CONNECTION = tuple(
+    f"ansible_{name}"
+    for name in ("host", "port", "user", "connection", "become", "python_interpreter", "ssh_private_key_file")
+)
+OWNER, BLOCKED = "gpuready_driver_owner", "gpu_nodes_to_mend"
+HEADER = f"""\
+# Written by gpuready.fleet.survey. It says what each host does now.
+# To give a host's GPUs to VMs, set gpuready_workload: passthrough. Hosts in {BLOCKED} would be refused; see the report.
+"""
+
+
+def survey_host(name: str, reading: Reading, values: Json) -> Json:
+    """`values` are the user's variables, and those inferred."""
+    facts, software = reading["facts"], reading["software"]
+
+    def planned(scope: str, **more: object) -> HostPlan:
+        given = values | {f"gpuready_{key}": value for key, value in more.items()}
+        host, cluster = (
+            variables.read(HostVariables, given, name)[0],
+            variables.read(ClusterVariables, given, name)[0],
+        )
+        return plan_host(name, reading, host, cluster, SCOPES[scope])
+
+    for_vms, iommu = planned("hosts", workload="passthrough"), facts["iommu"]
+    taken = {gpu["address"] for gpu in for_vms["gpus"] if gpu["workload"] == "passthrough"}
+    obstacles = [each for each in for_vms["findings"] if each["code"] == "gpu_left_out"] + errors(for_vms["findings"])
+    gpus = []
+    for gpu in facts["gpus"]:
+        why_not = [
+            each
+            for each in obstacles
+            if gpu["address"] in each["message"] or each["code"] not in ("gpu_left_out", "no_gpu")
+        ]
+        verdict = "now" if is_vfio(gpu["driver"]) else "after a reboot" if gpu["address"] in taken else "no"
+        gpus.append(
+            {key: gpu.get(key) for key in ("address", "id", "model", "driver", "iommu_group")}
+            | {
+                "passthrough": "no" if why_not else verdict,
+                "obstacle": next((f"{each['message']} {each['fix']}" for each in why_not), None),
+            }
+        )
+    return {
+        "iommu": "on" if iommu["active"] else "off in firmware" if iommu["in_firmware"] is False else "off",
+        "boot_loader": facts["boot"]["loader"],
+        "nvidia_driver": software and (software["driver"]["loaded"] or software["driver"]["installed"]),
+        "engines": sorted({each["kind"] for each in software["engines"]}) if software else [],
+        "kubelet": facts["kubelet"],
+        "gpus": gpus,
+        "refusals": {owner: errors(planned("hosts", driver_owner=owner)["findings"]) for owner in ("host", "operator")},
+    }
+
+
+def host_entry(values: Json, connection: Json) -> Json:
+    """Only what differs from a default."""
+    defaults = HostVariables()
+    kept = ("workload", "devices", "take_from_host", "nvswitches", "iommu_pt", "vendors", "node_name", "root")
+    entry = {key: values.get(f"gpuready_{key}") for key in kept}
+    entry["iommu_pt"] = None if entry["workload"] == "container" else entry["iommu_pt"]
+    return connection | {
+        f"gpuready_{key}": value for key, value in entry.items() if value not in (None, [], getattr(defaults, key))
+    }
+
+
+def group_variables(hosts: list[Json]) -> Json:
+    """`hosts` have a `plan` and a `survey`."""
+    has_cluster = any(each["survey"]["kubelet"] for each in hosts)
+    driven = [
+        each
+        for each in hosts
+        if any((gpu["vendor"], gpu["workload"]) == ("nvidia", "container") for gpu in each["plan"]["gpus"])
+    ]
+    found: Json = {} if has_cluster else {"gpuready_use_cluster": False}
+    if any(each["plan"]["host_nvidia_driver"] or not has_cluster for each in driven):
+        found[OWNER] = "host"
+    if has_cluster and any(each["plan"]["nvidia_left_out"] for each in hosts):
+        # The operator serves only hosts whose NVIDIA GPUs all go the same way.
+        found["gpuready_operator"] = False
+    return found
+
+
+def starter_inventory(entries: dict[str, Json], blocked: set[str], group: Json) -> str:
+    groups: Json = {
+        "gpu_nodes": {"hosts": {name: each for name, each in entries.items() if name not in blocked}, "vars": group}
+    }
+    groups |= {BLOCKED: {"hosts": {name: entries[name] for name in sorted(blocked)}}} if blocked else {}
+    return HEADER + yaml.safe_dump(groups, sort_keys=False)
