@@ -9,3 +9,7 @@ gpu_nodes:
     gpuready_dra_values:
       featureGates:
         TimeSlicingSettings: true
+    gpuready_claim_templates:
+      - one-gpu
+      - name: shared
+        type: time_sliced

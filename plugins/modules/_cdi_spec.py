@@ -21,7 +21,7 @@ from ..module_utils._software import cdi
 
 def main() -> None:
     options = {"generate": {"type": "dict"}, "orphan": {"type": "str"}, "reason": {"type": "str", "required": True}}
-    with on_host(options) as (module, machine):
+    with on_host(options, writes=True) as (module, machine):
         generate = module.params["generate"]
         if not module.check_mode:
             machine.write(

@@ -24,7 +24,7 @@ from ..module_utils._software import driver
 def main() -> None:
     lists = dict.fromkeys(("load", "enabled", "masked"), listed("str"))
     options = {"settings": {"type": "dict", "required": True}, "start": {"type": "bool", "required": True}, **lists}
-    with on_host(options) as (module, machine):
+    with on_host(options, writes=True) as (module, machine):
         files, names = (
             driver.service_files(machine, module.params["settings"]),
             {key: module.params[key] for key in lists},

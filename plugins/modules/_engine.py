@@ -29,7 +29,7 @@ def main() -> None:
         "changes": {"type": "list", "elements": "dict", "default": []},
         "image": {"type": "str"},
     }
-    with on_host(options) as (module, machine):
+    with on_host(options, writes=True) as (module, machine):
         kind, user, step, changes, image = (module.params[key] for key in options)
         if module.check_mode:
             module.exit_json()

@@ -19,9 +19,8 @@ options:
 
 from ..module_utils._host.facts import gather
 from ..module_utils._host.module import on_host
-from ..module_utils._minikube.profile import Profile
-from ..module_utils._minikube.stored import profiles_without_gpus
-from ..module_utils._software.facts import read_software, was_changed
+from ..module_utils._nested import Json
+from ..module_utils._software.traces import was_changed
 
 
 def main() -> None:
@@ -35,14 +34,21 @@ def main() -> None:
     with on_host(options) as (module, machine):
         holders, software, users, minikube, profile = (module.params[key] for key in options)
         facts = gather(machine, holders=holders)
-        module.exit_json(
-            facts=facts,
-            software=read_software(machine, facts["kernel"], users)
-            if software or was_changed(machine, facts)
-            else None,
-            minikube=minikube and Profile(machine, **minikube).observe(),
-            gpuless_minikubes=profiles_without_gpus(machine, profile) if profile else [],
-        )
+        result: Json = {"facts": facts, "software": None, "minikube": None, "gpuless_minikubes": []}
+        # Each run compiles what it imports, which takes longer than reading a host.
+        if software or was_changed(machine, facts):
+            from ..module_utils._software.facts import read_software
+
+            result["software"] = read_software(machine, facts["kernel"], users)
+        if minikube:
+            from ..module_utils._minikube.profile import Profile
+
+            result["minikube"] = Profile(machine, **minikube).observe()
+        if profile:
+            from ..module_utils._minikube.stored import profiles_without_gpus
+
+            result["gpuless_minikubes"] = profiles_without_gpus(machine, profile)
+        module.exit_json(**result)
 
 
 if __name__ == "__main__":

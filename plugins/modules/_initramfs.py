@@ -19,7 +19,7 @@ from ..module_utils._host.module import listed, on_host
 
 
 def main() -> None:
-    with on_host({"bindings": listed("dict"), "blacklist": listed("str")}) as (module, machine):
+    with on_host({"bindings": listed("dict"), "blacklist": listed("str")}, writes=True) as (module, machine):
         contents = module.params["bindings"], module.params["blacklist"]
         diff = machine.diff(initramfs.files(machine, *contents))
         if not module.check_mode:

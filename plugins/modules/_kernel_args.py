@@ -22,7 +22,7 @@ from ..module_utils._host.module import on_host
 
 
 def main() -> None:
-    with on_host({"goal": {"type": "dict", "required": True}}) as (module, machine):
+    with on_host({"goal": {"type": "dict", "required": True}}, writes=True) as (module, machine):
         goal = Goal(**module.params["goal"])
         staging = Staging(machine, goal)
         diff = machine.diff(staging.files)

@@ -25,7 +25,7 @@ def main() -> None:
         "request": {"type": "dict"},
         "headers": {"type": "list", "elements": "str", "default": []},
     }
-    with on_host(options) as (module, machine):
+    with on_host(options, writes=True) as (module, machine):
         name, request, headers = (module.params[key] for key in options)
         summary = f"The {name}'s packages are put back as they were."
         if request:

@@ -28,7 +28,7 @@ OPTIONS = {
 
 
 def main() -> None:
-    with on_host(OPTIONS) as (module, machine):
+    with on_host(OPTIONS, writes=True) as (module, machine):
         moves = module.params["moves"]
         if not module.check_mode:
             rebind(machine, moves, module.params["timeout"])

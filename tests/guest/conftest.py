@@ -41,14 +41,8 @@ def start(tmp_path):
         folder = tmp_path / name
         started.append(folder)
         machine.up(folder, flavour, iommu)
-        fleet.host_variables[name] = {
-            "ansible_connection": "ssh",
-            "ansible_ssh_common_args": f"-F {folder}/ssh_config",
-            "ansible_python_interpreter": "/usr/bin/python3",
-            "ansible_timeout": 60,
-            "gpuready_root": "/",
-            "gpuready_workload": "passthrough",
-        } | {f"gpuready_{key}": value for key, value in variables.items()}
+        wishes = {f"gpuready_{key}": value for key, value in ({"workload": "passthrough"} | variables).items()}
+        fleet.host_variables[name] = machine.connection(folder) | wishes
         return Guest(folder)
 
     yield start_guest

@@ -12,7 +12,8 @@ T4 = {"pciVendorSelector": "10DE:1EB8", "resourceName": "nvidia.com/TU104GL_TESL
 def add_bound_host(fleet, name, layout=layouts.TWO_T4):
     host = fleet.add_host(name, layout, PASSTHROUGH)
     stage(host)
-    fleet.reboot(name)
+    with fleet.controllers.lock:
+        host.boot()
     return host
 
 

@@ -61,6 +61,10 @@ def kustomize_bin():
     return conda_bin("kustomize-5.8.1", "kustomize==5.8.1")
 
 
+def kubectl_bin():
+    return conda_bin(f"kubectl-{KUBERNETES}", f"kubernetes-client=={KUBERNETES}")
+
+
 def crane_bin():
     return conda_bin("crane-0.21.6", "crane==0.21.6")
 

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+import fcntl
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 
 from ansible.module_utils.basic import AnsibleModule
 
 from .._nested import Json
 from .machine import HostError, Machine
+
+LOCK = "/run/gpuready/lock"
 
 
 def listed(elements: str) -> Json:
@@ -16,13 +20,27 @@ def listed(elements: str) -> Json:
 
 
 @contextmanager
-def on_host(options: Json) -> Iterator[tuple[AnsibleModule, Machine]]:
+def on_host(options: Json, *, writes: bool = False) -> Iterator[tuple[AnsibleModule, Machine]]:
     module = AnsibleModule({"root": {"type": "path", "default": "/"}, **options}, supports_check_mode=True)
     try:
         machine = Machine(module.params["root"])
     except HostError as problem:
         module.fail_json(msg=str(problem))
     try:
-        yield module, machine
+        with _turn(machine, writes=writes and not module.check_mode):
+            yield module, machine
     except (HostError, OSError) as problem:
         module.fail_json(msg=str(problem))
+
+
+@contextmanager
+def _turn(machine: Machine, *, writes: bool) -> Iterator[None]:
+    """Of two runs, one waits while the other writes. Reading creates nothing."""
+    path = machine.path(LOCK)
+    if writes:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
+    with ExitStack() as stack:
+        if os.access(path, os.R_OK):
+            fcntl.flock(stack.enter_context(path.open()), fcntl.LOCK_EX if writes else fcntl.LOCK_SH)
+        yield

@@ -6,13 +6,14 @@ import re
 from fnmatch import fnmatchcase
 from typing import TypedDict
 
-from .machine import Machine
+from .machine import HostError, Machine
 
 DEVICES = "/sys/bus/pci/devices"
 GROUPS = "/sys/kernel/iommu_groups"
 GPU_VENDORS = {"10de": "nvidia", "1002": "amd", "8086": "intel"}
 # Host, PCI and semi-transparent bridges. Other 06xx classes, NVSwitches among them, are endpoints.
 BRIDGE_CLASSES = ("0600", "0604", "0609")
+MAX_FUNCTIONS = 16384
 VFIO_PCI = "vfio-pci"
 ADDRESS = re.compile(r"\b[0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]\b")
 
@@ -49,7 +50,10 @@ def read_groups(machine: Machine) -> set[int]:
 
 
 def read_functions(machine: Machine, groups: set[int]) -> list[Function]:
-    return [_read_function(machine, address, groups) for address in machine.names(DEVICES)]
+    addresses = machine.names(DEVICES)
+    if len(addresses) > MAX_FUNCTIONS:
+        raise HostError(f"It has {len(addresses)} PCI functions, and at most {MAX_FUNCTIONS} are read.")
+    return [_read_function(machine, address, groups) for address in addresses]
 
 
 def _read_function(machine: Machine, address: str, groups: set[int]) -> Function:

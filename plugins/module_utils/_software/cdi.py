@@ -9,10 +9,11 @@ from typing import TypedDict
 
 from .._host.edits import Edits
 from .._host.machine import File, Files, HostError, Machine
+from . import traces
 from .settings import edited, read_settings
 from .units import Unit
 
-SUBJECT = "cdi"
+SUBJECT = traces.CDI
 # A later folder's devices outrank an earlier one's.
 FOLDERS = ("/etc/cdi", "/var/run/cdi")
 REFRESH_SETTINGS = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"

@@ -9,10 +9,11 @@ from typing import TypedDict
 from .._host import state
 from .._host.edits import Edits
 from .._host.machine import Files, Machine
+from . import traces
 from .settings import edited, read_settings
 from .units import Unit
 
-SUBJECT = "driver"
+SUBJECT = traces.DRIVER
 LIBRARY_FOLDERS = (
     "/usr/lib/x86_64-linux-gnu",
     "/usr/lib/aarch64-linux-gnu",

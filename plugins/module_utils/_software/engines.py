@@ -14,12 +14,13 @@ from typing import TypedDict
 from .._host.edits import FOLDER, Edit, Edits
 from .._host.machine import File, HostError, Machine, User
 from .._nested import Json
+from . import traces
 from .rootless import SpecLinks, config_folder
 from .units import Unit
 
 DOCKER, CONTAINERD, CRIO, PODMAN = "docker", "containerd", "crio", "podman"
 COMMANDS = {DOCKER: "dockerd", CONTAINERD: "containerd", CRIO: "crio", PODMAN: "podman"}
-SUBJECT = "engines"
+SUBJECT = traces.ENGINES
 DROP_INS = {
     CRIO: "/etc/crio/crio.conf.d/99-gpuready.conf",
     PODMAN: "/etc/containers/containers.conf.d/99-gpuready.conf",

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .._host.edits import FOLDER
-from .._host.facts import Facts
 from .._host.machine import Machine
-from . import cdi, driver, engines, managers
+from . import managers
 from .cdi import CdiFacts, read_cdi
 from .driver import DriverFacts, read_driver
 from .engines import Engine, read_engines, read_kubelet_runtime
@@ -27,11 +25,6 @@ class Software(TypedDict):
     cdi: CdiFacts
     engines: list[Engine]
     kubelet_runtime: str | None
-
-
-def was_changed(machine: Machine, facts: Facts) -> bool:
-    subjects = {cdi.SUBJECT, driver.SUBJECT, engines.SUBJECT}.intersection(machine.names(FOLDER))
-    return bool(subjects or facts["state"].keys() & {"driver", "toolkit", "masked"} or facts["undone"].get("driver"))
 
 
 def read_software(machine: Machine, kernel: str | None, rootless_users: list[str]) -> Software:

@@ -10,8 +10,6 @@ from abc import ABC, abstractmethod
 from typing import TypedDict
 from urllib.parse import urlsplit
 
-from ansible.module_utils.urls import open_url
-
 from .._boot.builders import NOTICE
 from .._host.machine import File, Files, HostError, Machine
 
@@ -111,6 +109,9 @@ class Apt(Manager):
         self.machine.run("apt-get", *options, *arguments, variables={"DEBIAN_FRONTEND": "noninteractive"})
 
     def _source(self, name: str, repository: Repository) -> Files:
+        # It brings TLS libraries that a run without a download has no use for.
+        from ansible.module_utils.urls import open_url
+
         try:
             key = open_url(repository["key_url"], timeout=60).read(1 << 20).decode(errors="surrogateescape")
         except OSError as problem:

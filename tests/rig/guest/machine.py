@@ -76,6 +76,17 @@ def up(folder, flavour="grub", iommu="intel"):
     wait_until(lambda: ssh(folder, "true", check=False).returncode == 0, "a login", 600)
 
 
+def connection(folder):
+    """The inventory's variables for it."""
+    return {
+        "ansible_connection": "ssh",
+        "ansible_ssh_common_args": f"-F {folder}/ssh_config",
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_timeout": 60,
+        "gpuready_root": "/",
+    }
+
+
 def ssh(folder, command, *, check=True):
     argv = ["ssh", "-F", folder / "ssh_config", "-o", "ConnectTimeout=20", "guest", command]
     return subprocess.run(argv, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=check)

@@ -1,0 +1,15 @@
+"""Whether the collection has ever changed a host's software. It imports none of the readers of that software."""
+
+from __future__ import annotations
+
+from .._host.edits import FOLDER
+from .._host.facts import Facts
+from .._host.machine import Machine
+
+# The subjects under which edited files are recorded.
+CDI, DRIVER, ENGINES = "cdi", "driver", "engines"
+
+
+def was_changed(machine: Machine, facts: Facts) -> bool:
+    subjects = {CDI, DRIVER, ENGINES}.intersection(machine.names(FOLDER))
+    return bool(subjects or facts["state"].keys() & {"driver", "toolkit", "masked"} or facts["undone"].get("driver"))

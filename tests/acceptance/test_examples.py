@@ -1,0 +1,31 @@
+"""Each example inventory, and each one in the manual, passes preflight."""
+
+import re
+
+import yaml
+
+from tests.integration.helpers import play, succeeded
+from tests.rig import layouts
+from tests.rig.toolchain import CHECKOUT
+from tests.unit.helpers import IOMMU_ON
+
+LAYOUTS = {"a100": layouts.TWO_A100, "flex": layouts.INTEL_FLEX_AND_ARC, "gpu-03": layouts.HGX_H100}
+
+
+def test_the_inventories_pass_preflight(start):
+    texts = [path.read_text() for path in sorted(CHECKOUT.glob("examples/*.yml"))]
+    for path in (CHECKOUT / "README.md", *sorted(CHECKOUT.glob("docs/*.md"))):
+        texts += re.findall(r"```yaml\n( *gpu_nodes:.*?)```", path.read_text(), re.DOTALL)
+    assert len(texts) > len(list(CHECKOUT.glob("examples/*.yml")))
+    fleet = start()
+    fleet.add_kubevirt()
+    ours = dict(fleet.variables)
+    for group in (yaml.safe_load(text)["gpu_nodes"] for text in texts):
+        for name in group["hosts"].keys() - fleet.hosts.keys():
+            layout = next((each for prefix, each in LAYOUTS.items() if name.startswith(prefix)), layouts.TWO_T4)
+            fleet.add_host(name, layout, args=IOMMU_ON)
+        # The rig's charts take the place of those that an inventory would fetch.
+        fleet.host_variables, fleet.variables = group["hosts"], group.get("vars", {}) | ours
+        fleet.variables["vault_mirror_password"] = "hunter2"
+        assert "ERROR" not in succeeded(fleet.run(play(roles=["gpuready.fleet.preflight"]))).output
+    assert fleet.writes() == []
