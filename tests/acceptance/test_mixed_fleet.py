@@ -6,6 +6,7 @@ import yaml
 from tests.integration.helpers import T4, add_bound_host, play, refused, rows, succeeded
 from tests.rig import layouts
 from tests.rig.fleet import stand_in_crd
+from tests.rig.proxy import proxied
 from tests.rig.stand_ins.controllers import POLICY
 
 VERIFY = play(roles=["gpuready.fleet.verify"])
@@ -75,20 +76,20 @@ def test_nvidia_intel_and_amd(start):
 def test_the_wait_outlasts_a_rollout_that_flaps(start, monkeypatch):
     fleet = start()
     fleet.add_host("intel", layouts.INTEL_FLEX_AND_ARC)
-    advertise, fleet.controllers.idle_seconds = fleet.controllers._advertise, 0
+    advertise, readings = fleet.controllers._advertise, []
 
-    def readings():
-        """Of the Nodes, since the plugin was installed."""
-        requests = [path.partition("?")[0] for _, path in fleet.plane.requests_by("user")]
-        created = "/apis/apps/v1/namespaces/intel-gpu-plugin/daemonsets"
-        return requests[requests.index(created) :].count("/api/v1/nodes") if created in requests else 0
+    def before(method, path):
+        if path == "/api/v1/nodes" and fleet.plane.items("/apis/apps/v1/daemonsets"):
+            readings.append(path)
+            fleet.controllers.reconcile()
 
     # The resources vanish once they have been seen, and stay away for two readings.
     monkeypatch.setattr(
-        fleet.controllers, "_advertise", lambda node, found: advertise(node, {} if readings() in (1, 2) else found)
+        fleet.controllers, "_advertise", lambda node, found: advertise(node, {} if len(readings) in (2, 3) else found)
     )
-    assert succeeded(fleet.run(play(roles=["gpuready.fleet.intel_gpu_plugin"]))).statuses == {"intel": "ok"}
-    assert readings() >= 5
+    with proxied(fleet, before):
+        run = succeeded(fleet.run(play(roles=["gpuready.fleet.intel_gpu_plugin"])))
+    assert (run.statuses, len(readings)) == ({"intel": "ok"}, 5)
 
 
 @pytest.mark.parametrize(
