@@ -10,6 +10,7 @@ from tests.rig.fleet import Fleet
 from tests.rig.software import Software
 from tests.rig.workloads import add_crashing_pod, add_running_vm
 
+FABRIC = "nvidia-fabricmanager.service"
 FIRST = "0000:17:00.0"
 DEFAULT_NVIDIA = '{"default-runtime": "nvidia", "runtimes": {"nvidia": {"path": "nvidia-container-runtime"}}}'
 
@@ -212,6 +213,7 @@ ON_HOSTS = {
     "reverted": ("engine_not_configured", lambda at: at.host.write("etc/docker/daemon.json", "{}")),
     "damaged": ("engine_config_invalid", lambda at: at.host.write("etc/docker/daemon.json", '{"features":')),
     "toolkit-gone": ("toolkit_missing", lambda at: software(at).change(packages={"nvidia-container-toolkit": "0"})),
+    "fabric": ("driver_services", lambda at: software(at).change(units={FABRIC: ["enabled", "failed"]})),
     "minikube": ("minikube_without_gpus", minikube),
     "state": ("state_unreadable", lambda at: at.host.write("var/lib/gpuready/state.json", '{"version": 9}')),
 }
@@ -222,8 +224,9 @@ def test_faults_of_hosts_that_own_their_driver(tmp_path):
     fleet.variables |= {"gpuready_driver_owner": "host", "gpuready_use_cluster": False}
     fleet.software = {}
     for name in (*ON_HOSTS, "sound"):
-        host = fleet.add_host(name, layouts.TWO_T4, platform=platforms.El9)
+        host = fleet.add_host(name, layouts.HGX_H100 if name == "fabric" else layouts.TWO_T4, platform=platforms.El9)
         fleet.software[name] = Software(host, dockerd="27.5.1").install_driver()
+        fleet.software[name].change(units={FABRIC: ["enabled", "active"]} if name == "fabric" else {})
         host.boot()
     succeeded(fleet.run("hosts"))
     assert doctor(fleet, succeeded) == {}

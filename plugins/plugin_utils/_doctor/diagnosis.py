@@ -72,6 +72,8 @@ def _follow(plan: HostPlan, faults: list[Fault], node: Node | None, examiner: No
     # One GPU's fault keeps the whole Node from advertising.
     if any(each["code"] not in (*OF_THE_NODE, *LATENT) for each in errors(found)):
         found = [each for each in found if each["code"] not in OF_THE_NODE]
+        for link in (link for _, chain in result.chains for link in chain.values() if link.seen in OF_THE_NODE):
+            link.seen = "held back by another GPU"
     # Without a GPU there is no chain, and the first error is the cause.
     on_chain = sorted((each for each in faults if each["link"]), key=lambda each: LINKS.index(each["link"]))
     unplaced = [each["finding"] for each in on_chain]
@@ -89,7 +91,7 @@ def _chain(plan: HostPlan, gpu: Gpu, faults: list[Fault], links: dict[str, Link]
         else {"runtime": ""}
     )
     seen |= dict.fromkeys(("label", "operator", "waiting") if links else (), "")
-    chain, causes, has_ended = dict.fromkeys(LINKS, Link("not checked")), list[Finding](), False
+    chain, causes, has_ended = {name: Link("not checked") for name in LINKS}, list[Finding](), False
     for name in LINKS:
         here = [each["finding"] for each in faults if each["link"] == name]
         stoppers = [each for each in errors(here) if each["code"] not in LATENT]
@@ -105,7 +107,6 @@ def _chain(plan: HostPlan, gpu: Gpu, faults: list[Fault], links: dict[str, Link]
             chain[name] = Link("reboot owed" if first["code"] == "reboot_owed" else "broken", first["code"])
         elif name in seen and links.get(name, Link("ok")).state == "ok":
             chain[name] = Link("ok", seen[name])
-    chain["advertised"] = Link(chain["advertised"].state, chain["advertised"].seen)
     chain["advertised"].resources = links["advertised"].resources if links else ()
     return chain, causes
 

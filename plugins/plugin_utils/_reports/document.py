@@ -61,13 +61,17 @@ def grouped(findings: Iterable[Finding]) -> list[Json]:
 
 
 def alike(gpus: list[Json], *keys: str) -> list[tuple[Json, list[str]]]:
-    """One of each set of GPUs that agree on model and `keys`, with the addresses of all."""
+    """One of each set of GPUs that agree on model and `keys`, with the addresses of all. A cause comes first."""
     sets: dict[str, tuple[Json, list[str]]] = {}
     for gpu in gpus:
         # A group's number differs from GPU to GPU, and says nothing of its health.
         links = {name: link["state"] if name == "group" else link for name, link in gpu.get("links", {}).items()}
         sets.setdefault(repr([gpu["id"], links, *map(gpu.get, keys)]), (gpu, []))[1].append(gpu["address"])
-    return list(sets.values())
+    return sorted(sets.values(), key=lambda each: _first_broken(each[0]))
+
+
+def _first_broken(gpu: Json) -> int:
+    return [*(link["state"] for link in gpu.get("links", {}).values()), "broken"].index("broken")
 
 
 def job_data(report: Json) -> Json:
