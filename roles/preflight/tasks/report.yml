@@ -6,8 +6,10 @@
 
 - name: Hand the result to AWX
   ansible.builtin.set_stats:
-    data:
-      gpuready: "{{ __gpuready_verdict.job_data }}"
+    # The jobs and slices of a workflow overwrite each other's keys, so each also gets one of its own.
+    data: >-
+      {{ dict((['gpuready'] + (['job_' ~ awx_job_id ~ '_gpuready'] if awx_job_id is defined else []))
+              | product([__gpuready_verdict.job_data])) }}
     aggregate: false
   run_once: true
 
