@@ -103,6 +103,7 @@ def write_credentials(folder, port):
         (folder / f"{name}.kubeconfig").touch(mode=0o600)
         (folder / f"{name}.kubeconfig").write_text(json.dumps(config))
     rules = [{"level": "Metadata", "users": ["user", "guest"]}]
+    rules.append({"level": "Metadata", "userGroups": ["system:serviceaccounts:gpuready"]})
     policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "omitStages": ["ResponseComplete"], "rules": rules}
     (folder / "audit-policy.json").write_text(json.dumps(policy))
 
