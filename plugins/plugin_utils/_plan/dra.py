@@ -46,7 +46,7 @@ def plan_dra(context: Context) -> Part:
 def hands_out_gpus(context: Context) -> bool:
     """The driver may be there for ComputeDomains alone."""
     values = modes.user_values(context.variables)
-    if DRA in context.parts:
+    if DRA in context.parts and not context.variables.gpu_cluster:
         with suppress(Refusal):
             values = ReleasePlanner(CHART, context).given(values)
     return context.dra and bool(dig(values, "resources.gpus.enabled", True))
