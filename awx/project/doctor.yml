@@ -1,0 +1,3 @@
+---
+- name: Run doctor
+  ansible.builtin.import_playbook: gpuready.fleet.doctor

@@ -1,0 +1,3 @@
+---
+- name: Reboot the hosts that owe it, where gpuready_reboot allows it
+  ansible.builtin.import_playbook: gpuready.fleet.hosts

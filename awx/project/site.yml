@@ -1,0 +1,6 @@
+---
+- name: Take the pull secret
+  ansible.builtin.import_playbook: _pull_secret.yml
+
+- name: Run site
+  ansible.builtin.import_playbook: gpuready.fleet.site

@@ -1,0 +1,3 @@
+---
+- name: Run survey
+  ansible.builtin.import_playbook: gpuready.fleet.survey

@@ -1,0 +1,3 @@
+---
+- name: Run teardown
+  ansible.builtin.import_playbook: gpuready.fleet.teardown

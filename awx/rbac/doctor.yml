@@ -1,0 +1,35 @@
+---
+# What doctor needs. It writes nothing and reads no Secret.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpuready
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: doctor
+  namespace: gpuready
+automountServiceAccountToken: false
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuready-doctor
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: gpuready-doctor}
+subjects:
+  - {kind: ServiceAccount, name: doctor, namespace: gpuready}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuready-doctor
+rules:
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets], verbs: [list]}
+  - {apiGroups: [nvidia.com], resources: [clusterpolicies, gpuclusters, nvidiadrivers], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
+  - {apiGroups: [kubevirt.io], resources: [kubevirts, virtualmachineinstances], verbs: [list]}
+  - {apiGroups: [hco.kubevirt.io], resources: [hyperconvergeds], verbs: [list]}
+  # The API server's feature gates, with DRA.
+  - {nonResourceURLs: [/metrics], verbs: [get]}
