@@ -6,6 +6,15 @@ argument_specs:
     description:
       - Runs on the GPU hosts, which it only reads. It reaches the cluster from the controller.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Advertise AMD's GPUs
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_amd_namespace: amd
+        roles:
+          - gpuready.fleet.amd_gpu_plugin
     options:
       gpuready_vendors:
         description: 'Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared. Default: detected.'

@@ -7,6 +7,15 @@ argument_specs:
       - Needs root. Installs NVIDIA's container toolkit, keeps one current CDI spec, and restarts an engine only
         after a change.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Give Docker the GPUs
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_engines: [docker]
+        roles:
+          - gpuready.fleet.container_toolkit
     options:
       gpuready_state:
         description: C(absent) restores what the host had before.

@@ -6,6 +6,17 @@ argument_specs:
     description:
       - Runs on the GPU hosts, which it only reads. It reaches the cluster from the controller.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Hand out GPUs through DRA, with a template for pairs
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_allocation: dra
+          gpuready_operator: false
+          gpuready_claim_templates: [{name: pair, count: 2}]
+        roles:
+          - gpuready.fleet.dra_driver
     options:
       gpuready_node_name:
         description: The host's Node. Otherwise found by inventory name, host name or C(ansible_host).

@@ -6,6 +6,15 @@ argument_specs:
     description:
       - Runs on the GPU hosts, which it only reads. It reaches the cluster from the controller.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Install the operator, without its metrics exporter
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_operator_values: {dcgmExporter: {enabled: false}}
+        roles:
+          - gpuready.fleet.gpu_operator
     options:
       gpuready_workload:
         description: C(container), C(passthrough) or C(vgpu).

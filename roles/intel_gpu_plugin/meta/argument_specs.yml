@@ -6,6 +6,15 @@ argument_specs:
     description:
       - Runs on the GPU hosts, which it only reads. It reaches the cluster from the controller.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Let four containers share each Intel GPU
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_intel_shares: 4
+        roles:
+          - gpuready.fleet.intel_gpu_plugin
     options:
       gpuready_vendors:
         description: 'Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared. Default: detected.'

@@ -6,6 +6,15 @@ argument_specs:
     description:
       - Needs root. A reboot, where allowed, is made at the end of the play and shared with the other roles.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Stage the IOMMU's kernel arguments, and leave the reboot for later
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_iommu_pt: true
+        roles:
+          - gpuready.fleet.iommu
     options:
       gpuready_state:
         description: C(absent) restores what the host had before.

@@ -6,6 +6,15 @@ argument_specs:
     description:
       - Runs on the GPU hosts, which it only reads. It reaches the cluster from the controller.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Permit only the cards that the fleet has
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_kubevirt_strict: true
+        roles:
+          - gpuready.fleet.kubevirt
     options:
       gpuready_workload:
         description: C(container), C(passthrough) or C(vgpu).

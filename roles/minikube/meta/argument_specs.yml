@@ -7,6 +7,15 @@ argument_specs:
       - Needs root. Takes the variables of the roles C(nvidia_driver) and C(container_toolkit) too, or those of
         C(vfio) for kvm2.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Run minikube with the workstation's GPUs
+        hosts: workstations
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_minikube_profile: lab
+        roles:
+          - gpuready.fleet.minikube
     options:
       gpuready_minikube_profile:
         description: The profile.

@@ -7,6 +7,17 @@ argument_specs:
       - Needs root. A driver that someone else installed is only checked. A reboot, where allowed, is made at the
         end of the play.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Install a driver branch, and keep system updates off it
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_driver_version: "580"
+          gpuready_driver_hold: true
+          gpuready_reboot: true
+        roles:
+          - gpuready.fleet.nvidia_driver
     options:
       gpuready_state:
         description: C(absent) restores what the host had before.

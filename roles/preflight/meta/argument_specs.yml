@@ -6,6 +6,13 @@ argument_specs:
     description:
       - Takes every variable that the playbook C(gpuready.fleet.site) takes.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Check the fleet before a change
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        roles:
+          - gpuready.fleet.preflight
     options:
       gpuready_workload:
         description: C(container), C(passthrough) or C(vgpu).

@@ -6,6 +6,13 @@ argument_specs:
     description:
       - Does not wait, and writes only the test workloads that you ask for. A broken link fails the host; a reboot owed is a warning.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Check each GPU's chain
+        hosts: gpu_nodes
+        gather_facts: false
+        become: true
+        roles:
+          - gpuready.fleet.verify
     options:
       gpuready_workload:
         description: C(container), C(passthrough) or C(vgpu).

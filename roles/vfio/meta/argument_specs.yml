@@ -6,6 +6,17 @@ argument_specs:
     description:
       - Needs root. Turns the IOMMU on too. A reboot, where allowed, is made at the end of the play.
     author: The gpuready.fleet maintainers
+    examples: |
+      - name: Give every T4 to VMs, and reboot if that is needed
+        hosts: vm_nodes
+        gather_facts: false
+        become: true
+        vars:
+          gpuready_workload: passthrough
+          gpuready_devices: ["10de:1eb8"]
+          gpuready_reboot: true
+        roles:
+          - gpuready.fleet.vfio
     options:
       gpuready_state:
         description: C(absent) restores what the host had before.
