@@ -60,8 +60,6 @@
         execution_environment: gpuready
         credentials: "{{ awx_doctor_credentials if item.reads_only | default(false) else awx_credentials }}"
         job_slice_count: "{{ awx_slices if item.sliced | default(false) else 1 }}"
-        # Otherwise AWX runs a template's slices one after another.
-        allow_simultaneous: "{{ item.sliced | default(false) }}"
         forks: "{{ awx_forks }}"
         diff_mode: true
         ask_job_type_on_launch: true

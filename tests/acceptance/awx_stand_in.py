@@ -87,7 +87,7 @@ class Awx:
         hosts = sorted(self._fleet.hosts)
         count = min(template["job_slice_count"], len(hosts))
         variables = survey_defaults(template) | (variables or {})
-        with ThreadPoolExecutor(count if template["allow_simultaneous"] else 1) as pool:
+        with ThreadPoolExecutor(count) as pool:
             slices = [(next(self._numbers), hosts[index::count]) for index in range(count)]
             return list(pool.map(lambda each: self._run(template, *each, variables), slices))
 
