@@ -1,16 +1,29 @@
 PYTHON ?= python3
 VENV ?= .venv
 SCENARIO ?= cluster
+# The oldest and the newest ansible-core, and a Python that runs each.
+PYTHON_2.19 ?= python3.11
+PYTHON_2.22 ?= python3.13
+# galaxy-importer pins an older ansible-lint, so the release tools have an environment of their own.
+RELEASE_VENV ?= $(VENV)/release
 # Runs a command with this checkout as the collection gpuready.fleet, and with Helm on the PATH.
 IN_RIG = $(VENV)/bin/python -m tests.rig.run
 
-.PHONY: demo test acceptance docs lint molecule scenarios qemu guest build
+.PHONY: demo test test-cores acceptance bench docs lint molecule scenarios qemu guest build release-check
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.rig.demo
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+
+test-cores: test-core-2.19 test-core-2.22
+
+test-core-%:
+	$(MAKE) test PYTHON=$(PYTHON_$*) VENV=$(VENV)/core-$* CORE=$*
+
+bench: $(VENV)/.dev
+	$(VENV)/bin/python -m tests.benchmarks $(ONLY)
 
 acceptance: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/acceptance
@@ -20,6 +33,7 @@ lint: $(VENV)/.dev
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
 	$(IN_RIG) ansible-lint --offline
+	$(VENV)/bin/python -m tests.lint_workflows
 
 docs: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.findings_page
@@ -42,6 +56,14 @@ guest: $(VENV)/.dev qemu
 build: $(VENV)/.demo
 	$(IN_RIG) ansible-galaxy collection build --force --output-path build
 
+release-check: build $(RELEASE_VENV)/.release
+	tests/release-check $(RELEASE_VENV) build/gpuready-fleet-$$(sed -n 's/^version: //p' galaxy.yml).tar.gz
+
+$(RELEASE_VENV)/.release: requirements.txt tests/requirements-release.txt
+	$(PYTHON) -m venv $(RELEASE_VENV)
+	$(RELEASE_VENV)/bin/pip install --quiet --no-cache-dir -r tests/requirements-release.txt
+	touch $@
+
 $(VENV)/bin/pip:
 	$(PYTHON) -m venv $(VENV)
 
@@ -50,5 +72,5 @@ $(VENV)/.demo: requirements.txt tests/requirements-demo.txt | $(VENV)/bin/pip
 	touch $@
 
 $(VENV)/.dev: requirements.txt tests/requirements-demo.txt tests/requirements-dev.txt | $(VENV)/bin/pip
-	$(VENV)/bin/pip install --quiet --no-cache-dir -r tests/requirements-dev.txt
+	$(VENV)/bin/pip install --quiet --no-cache-dir -r tests/requirements-dev.txt $(if $(CORE),'ansible-core==$(CORE).*')
 	touch $@ $(VENV)/.demo

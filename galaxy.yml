@@ -4,6 +4,8 @@ name: fleet
 version: 0.1.0
 description: Makes the GPUs in Linux machines usable by containers, pods and KubeVirt VMs, and proves that they are.
 readme: README.md
+# Galaxy requires one. This is a placeholder: name the real repository before publishing.
+repository: https://git.example.com/gpuready/fleet
 authors:
   - The gpuready.fleet maintainers
 license:
