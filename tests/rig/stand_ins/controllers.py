@@ -95,7 +95,7 @@ class Controllers:
                 if "DaemonSet" in owners:
                     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
                     self.plane.patch(f"{path}/status", {"status": status})
-                elif spec["restartPolicy"] == "Never":
+                elif spec["restartPolicy"] != "Always":
                     self.started.append(pod)
                     phase = "Failed" if "broken" in spec["containers"][0]["image"] else "Succeeded"
                     self.plane.patch(f"{path}/status", {"status": {"phase": phase}})
