@@ -4,7 +4,7 @@
   ansible.builtin.import_playbook: _find.yml
 
 - name: Read the fleet, and report
-  hosts: "{{ gpuready_hosts | default(__gpuready_group) }}"
+  hosts: "{{ gpuready_hosts | default(__gpuready_group | default('gpu_nodes')) }}"
   gather_facts: false
   become: true
   tasks:
