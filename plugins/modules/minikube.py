@@ -48,7 +48,7 @@ EXAMPLES = r"""
 - name: Start minikube with the workstation's GPUs
   gpuready.fleet.minikube:
     profile: gpu
-    start_args: [--memory=16g]
+    start_args: [--memory=8g]
 """
 
 RETURN = r"""

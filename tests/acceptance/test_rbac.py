@@ -10,6 +10,7 @@ from tests.rig.workloads import add_pod
 LOGIN = {"name": "pull", "registry": "registry.example.com", "username": "puller", "password": "hunter2"}
 # Rights for cases that the run of site below does not have.
 OTHER_CASES = {
+    "patch /namespaces",  # the namespace is there already
     "deletecollection /pods",  # a MIG layout changes under its name
     "update apps/daemonsets",  # Intel's plugin changes
     "patch coordination.k8s.io/leases",  # Helm takes longer than a renewal

@@ -101,7 +101,7 @@ def test_on_a_workstation(examples, hosts_only):
     # Run by root, or with less memory than an example asks for, minikube wants --force.
     examples["module minikube"][0]["gpuready.fleet.minikube"]["start_args"].append("--force")
     succeeded(hosts_only.run(plays(examples, ON_A_WORKSTATION, "desk")))
-    assert ["--memory=16g" in each for each in minikube_commands(host) if each.startswith("start")] == [
+    assert ["--memory=8g" in each for each in minikube_commands(host) if each.startswith("start")] == [
         False,
         True,
     ]
