@@ -25,8 +25,9 @@ test-core-%:
 bench: $(VENV)/.dev
 	$(VENV)/bin/python -m tests.benchmarks $(ONLY)
 
+# These tests often wait, so more workers than cores pay.
 acceptance: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal tests/acceptance
+	$(VENV)/bin/python -m pytest -n 3 --dist worksteal tests/acceptance
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
