@@ -117,3 +117,11 @@ def test_every_recorded_topology_gets_its_expected_verdict(reference_data, make_
                 assert expected[key] in (None, displays[address][key]), (path.name, address)
             compared += 1
     assert compared >= 20
+
+
+def test_a_host_with_too_many_functions_is_refused_before_any_is_read(make_host):
+    host = make_host()
+    for number in range(16384):
+        (host.root / f"sys/bus/pci/devices/{number}").touch()
+    with pytest.raises(HostError, match="16387 PCI functions, and at most 16384"):
+        facts_of(host)
