@@ -25,6 +25,8 @@ class ActionModule(HostAction):
             }
         present = filter(self.task_vars.__contains__, _survey.CONNECTION)
         connection = {name: plain(self._templar.template(self.task_vars[name])) for name in present}
+        if connection.get("ansible_host") == self.name:
+            del connection["ansible_host"]
         entry = _survey.host_entry(self.inputs, connection)
         return outcome | {"survey": _survey.survey_host(self.name, self.reading, self.inputs), "entry": entry}
 

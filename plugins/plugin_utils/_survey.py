@@ -19,8 +19,9 @@ CONNECTION = tuple(
 )
 OWNER, BLOCKED = "gpuready_driver_owner", "gpu_nodes_to_mend"
 HEADER = f"""\
-# Written by gpuready.fleet.survey. It says what each host does now.
-# To give a host's GPUs to VMs, set gpuready_workload: passthrough. Hosts in {BLOCKED} would be refused; see the report.
+# Written by gpuready.fleet.survey. It says what each host does now. The next survey overwrites it: edit a copy.
+# To give a host's GPUs to VMs, set gpuready_workload: passthrough.
+# Any host in {BLOCKED} would be refused; the report says why.
 """
 
 
@@ -94,8 +95,7 @@ def group_variables(hosts: list[Json]) -> Json:
 
 
 def starter_inventory(entries: dict[str, Json], blocked: set[str], group: Json) -> str:
-    groups: Json = {
-        "gpu_nodes": {"hosts": {name: each for name, each in entries.items() if name not in blocked}, "vars": group}
-    }
+    groups: Json = {"gpu_nodes": {"hosts": {name: each for name, each in entries.items() if name not in blocked}}}
+    groups["gpu_nodes"] |= {"vars": group} if group else {}
     groups |= {BLOCKED: {"hosts": {name: entries[name] for name in sorted(blocked)}}} if blocked else {}
     return HEADER + yaml.safe_dump(groups, sort_keys=False)

@@ -1,11 +1,12 @@
 """Distributions, releases, takeovers, and the ways of dividing a GPU."""
 
 import json
+import tarfile
 
 import pytest
 import yaml
 
-from plugins.module_utils._cluster.chart_files import ChartFiles
+from plugins.module_utils._cluster.chart_files import ChartFiles, read_chart
 from plugins.module_utils._cluster.values import layered
 from plugins.plugin_utils._inputs.variables import ClusterVariables
 from tests.rig import layouts
@@ -252,3 +253,17 @@ def test_docker_hubs_usual_name():
     login = {"name": "hub", "registry": "https://index.docker.io/v1/", "username": "a", "password": "b\n"}
     (secret,) = variables(ClusterVariables, pull_secrets=login).pull_secrets
     assert (secret.registry, secret.password) == ("index.docker.io", "b")
+
+
+def test_a_packed_chart_with_a_packed_subchart(tmp_path):
+    for folder, text in (("top", "image: {repository: a.io/top}"), ("nfd", "imagePullSecrets: []")):
+        (tmp_path / folder / "charts").mkdir(parents=True)
+        (tmp_path / folder / "values.yaml").write_text(text)
+    for folder, archive in (("nfd", "top/charts/nfd-1.tgz"), ("top", "top.tgz")):
+        with tarfile.open(tmp_path / archive, "w:gz") as packed:
+            packed.add(tmp_path / folder, folder)
+    expected = {
+        "repositories": [(["image", "repository"], "a.io/top")],
+        "pull_secrets": [(["nfd", "imagePullSecrets"], True)],
+    }
+    assert read_chart(tmp_path / "top.tgz").images() == read_chart(tmp_path / "top").images() == expected

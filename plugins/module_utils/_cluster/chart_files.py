@@ -1,8 +1,9 @@
-"""What an unpacked chart takes. These charts have no schema, and read keys that their values files leave out."""
+"""What a chart takes. These charts have no schema, and read keys that their values files leave out."""
 
 from __future__ import annotations
 
 import difflib
+import io
 import re
 import tarfile
 from collections.abc import Iterator
@@ -19,22 +20,28 @@ from .values import Path
 ACTION = re.compile(r"\{\{-?\s*(.*?)\}\}", re.DOTALL)
 REFERENCE = re.compile(r"\.Values((?:\.\w+)+)")
 CONDITION = re.compile(r"(else )?if\b")
+READ = ("values.yaml", "templates/**/*", "charts/**/*")
 PULL_SECRETS = "imagePullSecrets"
 
 
-def read_chart(folder: FilePath) -> ChartFiles:
-    texts = {
-        path.relative_to(folder).parts: path.read_bytes()
-        for pattern in ("values.yaml", "templates/**/*", "charts/*/values.yaml", "charts/*/templates/**/*")
-        for path in folder.glob(pattern)
-        if path.is_file()
-    }
-    for packed in folder.glob("charts/*.tgz"):
-        with tarfile.open(packed) as archive:
-            for member in archive:
-                if file := archive.extractfile(member):
-                    texts["charts", *member.name.split("/")] = file.read()
+def read_chart(chart: FilePath) -> ChartFiles:
+    """Of a folder or an archive. Either may hold its subcharts as archives."""
+    if chart.is_dir():
+        files = (path for pattern in READ for path in chart.glob(pattern) if path.is_file())
+        texts = {path.relative_to(chart).parts: path.read_bytes() for path in files}
+    else:
+        texts = {name[1:]: text for name, text in _members(chart.read_bytes())}
+    for packed in [name for name in texts if name[0] == "charts" and len(name) == 2]:
+        archive = texts.pop(packed)
+        texts |= {("charts", *name): text for name, text in _members(archive)} if packed[1].endswith(".tgz") else {}
     return ChartFiles(texts)
+
+
+def _members(archive: bytes) -> Iterator[tuple[Path, bytes]]:
+    with tarfile.open(fileobj=io.BytesIO(archive)) as opened:
+        for member in opened:
+            if file := opened.extractfile(member):
+                yield tuple(member.name.split("/")), file.read()
 
 
 class ChartFiles:

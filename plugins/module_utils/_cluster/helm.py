@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import json
 import re
-import tarfile
 import tempfile
 import time
 from collections.abc import Callable
@@ -78,9 +77,9 @@ class Helm:
 
     def try_out(self, release: Json, user_values: Json) -> list[Finding]:
         """Lets the chart and its CRDs judge the values, as an install would."""
-        folder = self._fetch(release["source"])
-        findings = list(read_chart(folder).unknown_keys(user_values, release["variable"], release["title"]))
-        manifest = self._render(release, folder, self._values(release, user_values))
+        chart = self._fetch(release["source"])
+        findings = list(read_chart(chart).unknown_keys(user_values, release["variable"], release["title"]))
+        manifest = self._render(release, chart, self._values(release, user_values))
         fix = f"Correct {release['variable']}."
         return findings + [
             error("chart_refused", release["title"], f"{problem}.", fix)
@@ -88,14 +87,14 @@ class Helm:
         ]
 
     def upgrade(self, release: Json, user_values: Json) -> None:
-        folder = self._fetch(release["source"])
+        chart = self._fetch(release["source"])
         with lease.held(self._api, lease.path_of(release["namespace"], release["name"])):
             latest, wanted = self._latest(release), self._values(release, user_values)
             # Another run has got ahead of this plan. Unless it wanted the same, it may know more.
             overtaken = latest.get("status") == "deployed" and int(latest["revision"]) > release["revision"]
             agrees = not overtaken or self._status(release).get("config") == wanted
             if not overtaken:
-                self._apply(release, folder, wanted)
+                self._apply(release, chart, wanted)
         if not agrees:
             message = f"Another run has changed the release {release['name']} since this one was planned."
             raise Refusal("cluster_conflict", "cluster", message, "Run again.")
@@ -106,9 +105,9 @@ class Helm:
                 where = (release["name"], f"--namespace={release['namespace']}")
                 self._run("uninstall", *where, f"--timeout={HELM_TIMEOUT_SECONDS}s", fix=MEND)
 
-    def _apply(self, release: Json, folder: Path, wanted: Json) -> None:
+    def _apply(self, release: Json, chart: Path, wanted: Json) -> None:
         name, namespace, api = release["name"], release["namespace"], self._api
-        crds = self._render(release, folder, wanted).crds
+        crds = self._render(release, chart, wanted).crds
         objects.put_crds(
             api, [crd for crd in crds if not (crd["spec"]["group"] in release["borrows"] and api.find(crd))]
         )
@@ -119,7 +118,7 @@ class Helm:
                 # Its record is all that blocks the next one, which adopts whatever it has made.
                 api.delete(f"/api/v1/namespaces/{namespace}/secrets/sh.helm.release.v1.{name}.v{latest['revision']}")
             self._run_once(
-                *("upgrade", "--install", name, str(folder), f"--namespace={namespace}", "--values=-", "--skip-crds"),
+                *("upgrade", "--install", name, str(chart), f"--namespace={namespace}", "--values=-", "--skip-crds"),
                 # The API server publishes a new CRD's schema some seconds after it has begun to use it.
                 *("--disable-openapi-validation", f"--timeout={HELM_TIMEOUT_SECONDS}s"),
                 *([] if self._version.startswith("v3.") else ["--server-side=true", "--force-conflicts"]),
@@ -152,24 +151,21 @@ class Helm:
         return " ".join(problem.split())
 
     def _fetch(self, source: Json) -> Path:
-        if Path(source["chart"]).is_absolute() and Path(source["chart"]).is_dir():
+        """A folder or an archive."""
+        if source["chart"].startswith("/"):
             return Path(source["chart"])
         folder = Path(tempfile.mkdtemp(dir=self._module.tmpdir))
-        if source["chart"].startswith("/"):
-            with tarfile.open(source["chart"]) as archive:
-                archive.extractall(folder, filter="data")
-        else:
-            self._run(
-                *("pull", source["chart"], "--untar", f"--untardir={folder}"),
-                *(f"--{option}={source[option]}" for option in ("version", "repo") if source[option]),
-                *(["--plain-http"] if source["plain_http"] else []),
-                chart=source["chart"],
-            )
-        return next(folder.glob("*/Chart.yaml")).parent
+        self._run(
+            *("pull", source["chart"], f"--destination={folder}"),
+            *(f"--{option}={source[option]}" for option in ("version", "repo") if source[option]),
+            *(["--plain-http"] if source["plain_http"] else []),
+            chart=source["chart"],
+        )
+        return next(folder.iterdir())
 
-    def _render(self, release: Json, folder: Path, wanted: Json) -> manifests.Manifest:
+    def _render(self, release: Json, chart: Path, wanted: Json) -> manifests.Manifest:
         text = self._run(
-            *("template", release["name"], str(folder), f"--namespace={release['namespace']}", "--values=-"),
+            *("template", release["name"], str(chart), f"--namespace={release['namespace']}", "--values=-"),
             *(f"--kube-version={release['kubernetes']}", f"--api-versions={','.join(release['api_versions'])}"),
             "--include-crds",
             data=json.dumps(wanted),

@@ -143,6 +143,9 @@ def _waiting(verdict: Verdict, snapshot: Snapshot) -> Iterator[Finding]:
         if resource and resource not in offered:
             meant = nearest(resource, offered, cutoff=0.5)
             fix = f"Ask for {meant}." if meant else "Ask for a resource that a Node advertises."
+            # A kubelet keeps a name that it has lost, with a count of zero.
+            if lost := [node["name"] for node in snapshot["nodes"] if resource in node["allocatable"]]:
+                fix = f"Run doctor on {listed(lost)}, which once did."
             yield error("resource_unknown", listed(names), f"It asks for {resource}, which no Node advertises.", fix)
         elif resource or sources:
             message = f"It waits for {resource or 'a claim'}, although no fault was found: all may be in use."
