@@ -256,9 +256,9 @@ def test_docker_hubs_usual_name():
 
 
 def test_a_packed_chart_with_a_packed_subchart(tmp_path):
-    for folder, text in (("top", "image: {repository: a.io/top}"), ("nfd", "imagePullSecrets: []")):
+    for folder, values in (("top", "image: {repository: a.io/top}"), ("nfd", "imagePullSecrets: []")):
         (tmp_path / folder / "charts").mkdir(parents=True)
-        (tmp_path / folder / "values.yaml").write_text(text)
+        (tmp_path / folder / "values.yaml").write_text(values)
     for folder, archive in (("nfd", "top/charts/nfd-1.tgz"), ("top", "top.tgz")):
         with tarfile.open(tmp_path / archive, "w:gz") as packed:
             packed.add(tmp_path / folder, folder)
