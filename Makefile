@@ -27,7 +27,7 @@ bench: $(VENV)/.dev
 
 # These tests often wait, so more workers than cores pay.
 acceptance: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest -n 3 --dist worksteal tests/acceptance
+	$(VENV)/bin/python -m pytest -n 3 --dist worksteal -m '$(MARKED)' tests/acceptance
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -55,6 +55,7 @@ def state(fleet):
     }
 
 
+@pytest.mark.slow
 def test_the_workflow_in_four_slices_ends_as_one_site_run_does(configuration, tmp_path):
     with fleet_with_cluster(tmp_path / "site") as fleet, rebooting(fleet):
         populate(fleet)

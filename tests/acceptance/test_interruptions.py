@@ -14,6 +14,8 @@ from tests.rig.fleet import fleet_with_cluster
 from tests.rig.processes import wait_until
 from tests.rig.proxy import proxied
 
+pytestmark = pytest.mark.slow
+
 
 def populate(fleet):
     fleet.add_host("pods", layouts.TWO_L40S)

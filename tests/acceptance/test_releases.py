@@ -68,7 +68,7 @@ def test_takeover_mirror_upgrade_and_repairs(start, helm):
 
         # Someone else now owns the edited field, which Helm 4 calls a conflict and Helm 3 overlooks.
         fleet.plane.patch(POLICY, {"spec": {"toolkit": {"enabled": False}, "driver": {"env": None}}})
-        assert "edited at spec.driver.env, spec.toolkit.enabled" in succeeded(fleet.run("cluster")).output
+        assert "edited at spec.driver.env, spec.toolkit.enabled" in str(succeeded(fleet.run("cluster")).report)
         assert fleet.plane.get(POLICY)["spec"]["toolkit"]["enabled"] is True
 
         crd = f"{CRDS}/clusterpolicies.nvidia.com"

@@ -15,6 +15,14 @@ kind: GPUCluster
 metadata:
   name: gpu-cluster
 spec: {{ pick .Values "draDriver" | toJson }}
+{{- if .Values.driver.enabled }}
+---
+apiVersion: nvidia.com/v1alpha1
+kind: NVIDIADriver
+metadata:
+  name: default
+spec: {{ pick .Values.driver "version" | toJson }}
+{{- end }}
 {{- end }}
 {{- range list .Values.devicePlugin.config .Values.migManager.config }}
 {{- if .create }}
