@@ -21,7 +21,7 @@ apiVersion: nvidia.com/v1alpha1
 kind: NVIDIADriver
 metadata:
   name: default
-spec: {{ pick .Values.driver "version" | toJson }}
+spec: {version: {{ quote .Values.driver.version }} }
 {{- end }}
 {{- end }}
 {{- range list .Values.devicePlugin.config .Values.migManager.config }}
