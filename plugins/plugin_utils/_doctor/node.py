@@ -18,7 +18,6 @@ from .._tables.distributions import ALWAYS, DISTRIBUTIONS
 from .._tables.vendors import PLUGINS
 from .._verify.advertised import Advertised
 from .._verify.link import Link
-from .._verify.permitted import permitted
 from .faults import Fault, fault
 
 # Each of the operator's pods waits for those before it.
@@ -37,11 +36,7 @@ class NodeExaminer:
 
     def examine(self, host: HostPlan, gpu: Gpu, node: Node) -> tuple[list[Fault], dict[str, Link]]:
         """Also gives the links that it has judged."""
-        name, links = host["name"], {"advertised": self._advertised.link(host, gpu, node)}
-        if gpu["workload"] != "container":
-            by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
-            names, external = links["advertised"].resources, self._advertised.is_external(host, gpu)
-            links["permitted"] = permitted(self._snapshot["kubevirts"], names, external=external, by_dra=by_dra)
+        name, links = host["name"], self._advertised.links(host, gpu, node)
         broken = {key: link for key, link in links.items() if link.state == "broken"}
         if "permitted" in broken and links["advertised"].role == "kubevirt":
             # KubeVirt advertises a device only once it is permitted.

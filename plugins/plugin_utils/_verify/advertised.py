@@ -16,6 +16,7 @@ from .._plan.scope import DRA, KUBEVIRT, OPERATOR
 from .._tables import operator as table
 from .._tables.vendors import PLUGINS
 from .link import Link
+from .permitted import permitted
 
 # What a manager needs before it can apply a profile.
 MANAGER_FIXES = {
@@ -32,7 +33,17 @@ class Advertised:
         # The name of a device that KubeVirt advertises itself is the one in its row.
         self._own_names = {selector(PCI, row): row[NAME] for row in reversed(rows) if not row.get(EXTERNAL)}
 
-    def link(self, host: HostPlan, gpu: Gpu, node: Node) -> Link:
+    def links(self, host: HostPlan, gpu: Gpu, node: Node) -> dict[str, Link]:
+        """For a GPU that is for VMs, also whether the names under which it is advertised are permitted."""
+        advertised = self._link(host, gpu, node)
+        if gpu["workload"] == "container":
+            return {"advertised": advertised}
+        by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
+        kubevirts, external = self._snapshot["kubevirts"], self.is_external(host, gpu)
+        allowed = permitted(kubevirts, advertised.resources, external=external, by_dra=by_dra)
+        return {"advertised": advertised, "permitted": allowed}
+
+    def _link(self, host: HostPlan, gpu: Gpu, node: Node) -> Link:
         kind = gpu["workload"], gpu["vendor"]
         peers = [each for each in host["gpus"] if (each["workload"], each["vendor"]) == kind]
         if gpu["workload"] == "vgpu":

@@ -19,7 +19,6 @@ from . import rollouts
 from .advertised import Advertised
 from .bound import bound
 from .link import Link
-from .permitted import permitted
 
 LINKS = ("bound", "advertised", "permitted")
 Chain = dict[str, Link]
@@ -81,7 +80,7 @@ class Verifier:
         self._plan, self._variables, self._scope, self._check_mode = plan, variables, scope, check_mode
 
     def judge(self, hosts: list[HostPlan], snapshot: Snapshot | None) -> Verdict:
-        plan, self._kubevirts = self._plan, snapshot["kubevirts"] if snapshot else []
+        plan = self._plan
         cluster = snapshot and Advertised(snapshot, self._variables, operator=plan["operator"], dra=plan["dra"])
         nodes = {node["name"]: node for node in snapshot["nodes"]} if snapshot else {}
         verdict = Verdict([], list(plan["cluster_findings"]), [], left=plan["left"])
@@ -109,11 +108,7 @@ class Verifier:
         if self._check_mode and chain["bound"].state != "ok" and goes_live:
             chain["bound"].state = "planned"
         if node and cluster and host["live"] and (chain["bound"].state == "ok" or chain["bound"].may_heal):
-            chain["advertised"] = cluster.link(host, gpu, node)
-            if gpu["workload"] != "container":
-                by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
-                names, external = chain["advertised"].resources, cluster.is_external(host, gpu)
-                chain["permitted"] = permitted(self._kubevirts, names, external=external, by_dra=by_dra)
+            chain |= cluster.links(host, gpu, node)
         if host["minikube"]:
             chain["advertised"] = Link("ok", host["minikube"])
         for name, link in chain.items():
