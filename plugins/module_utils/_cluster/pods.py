@@ -17,11 +17,11 @@ GPU_RESOURCE = re.compile(r"(nvidia|amd|gpu\.intel)\.com/")
 PATIENT = ("PodInitializing", "ContainerCreating", "Completed")
 
 
-def read_ailing_pods(api: Api) -> dict[str, list[AilingPod]]:
+def read_ailing_pods(api: Api, daemon_sets: list[Json]) -> dict[str, list[AilingPod]]:
     """By Node. Only the namespaces of the DaemonSets that serve GPUs are listed."""
     owners = {
         (each["metadata"]["namespace"], each["metadata"]["name"])
-        for each in api.all_of("apps", "daemonsets")
+        for each in daemon_sets
         for container in dig(each, "spec.template.spec.containers", [])
         if SERVES_GPUS.search(
             " ".join([each["metadata"]["name"], container["image"], *container.get("command", [])[:1]])

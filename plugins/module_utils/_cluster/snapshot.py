@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cache
 from typing import Any, cast
 
 from .._nested import Json, dig
@@ -25,17 +26,18 @@ THOUSANDS = str.maketrans({"k": "000", "M": "000000"})
 
 def read(api: Api, sections: list[str], kubelets: bool) -> Snapshot:
     nodes = [_node(each) for each in api.items("/api/v1/nodes")]
+    daemon_sets = cache(lambda: list(api.all_of("apps", "daemonsets")))
     readers: dict[str, Callable[[], Any]] = {
         "cluster_policies": lambda: _policies(api),
         "kubevirts": lambda: read_kubevirts(api),
         "namespaces": lambda: {each["metadata"]["name"]: _metadata(each) for each in api.items("/api/v1/namespaces")},
-        "daemon_sets": lambda: list(map(_daemon_set, api.all_of("apps", "daemonsets"))),
+        "daemon_sets": lambda: list(map(_daemon_set, daemon_sets())),
         "claim_templates": lambda: list(map(_stored, api.all_of("resource.k8s.io", "resourceclaimtemplates"))),
         "pull_secrets": lambda: list(map(_secret, api.items("/api/v1/secrets", fieldSelector=PULL_SECRETS))),
         "vm_devices": lambda: read_vm_devices(api),
         "dra_devices": lambda: read_dra_devices(api),
         "gpu_vms": lambda: read_gpu_vms(api),
-        "ailing_pods": lambda: read_ailing_pods(api),
+        "ailing_pods": lambda: read_ailing_pods(api, daemon_sets()),
         "waiting": lambda: read_waiting(api),
         "occupants": lambda: read_occupants(api),
         "component_gates": lambda: read_component_gates(api, nodes if kubelets else []),
