@@ -115,6 +115,12 @@ def test_a_claim_must_equal_a_published_partition(make_host):
     assert (codes(findings), findings[0]["fix"]) == (["claim_unmet"], "Use a count of 1, 2, 4.")
 
 
+@pytest.mark.parametrize("gpus", [True, False])
+def test_an_inherited_driver_for_compute_domains_alone_is_not_awaited_for_gpus(make_host, gpus):
+    theirs = release("dra-driver-nvidia-gpu-0.5.0", name="dra", values={"resources": {"gpus": {"enabled": gpus}}})
+    assert fleet(make_host(), Answers([theirs]), **DRA, take_over=True)["dra"] is gpus
+
+
 def test_only_our_unwanted_templates_go(make_host):
     stored = [{"name": name, "namespace": "default", "digest": digest} for name, digest in (("a", "1"), ("b", None))]
     work = fleet(make_host(), Answers(claim_templates=stored), **DRA)["work"]["dra_driver"]

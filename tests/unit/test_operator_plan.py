@@ -2,13 +2,15 @@
 
 import json
 import tarfile
+from types import SimpleNamespace
 
 import pytest
 import yaml
 
 from plugins.module_utils._cluster.chart_files import ChartFiles, read_chart
+from plugins.module_utils._cluster.manifests import drift
 from plugins.module_utils._cluster.values import layered
-from plugins.plugin_utils._inputs.variables import ClusterVariables
+from plugins.plugin_utils._inputs.variables import ClusterVariables, HostVariables, read
 from tests.rig import layouts
 from tests.unit.answers import (
     POLICY,
@@ -70,6 +72,13 @@ def test_paths_by_operator_release_by_hand_and_not_at_all(pods):
     assert plugin["kubeletPluginsDirectoryPath"] == "/var/lib/k0s/kubelet/plugins"
 
 
+def test_an_inherited_nri_plugin_needs_no_paths(pods):
+    k0s = node(kubelet_version="v1.34.3+k0s")
+    assert toolkit(pods(Answers([release()], nodes=[k0s]), take_over=True)) != {}
+    theirs = release(values={"cdi": {"nriPluginEnabled": True}})
+    assert toolkit(pods(Answers([theirs], nodes=[k0s]), take_over=True)) == {}
+
+
 def test_only_gpu_nodes_have_to_be_of_one_distribution(pods):
     other = node("other", kubelet_version="v1.34.3+k3s1")
     assert all_findings(pods(Answers(nodes=[node(), other]))) == []
@@ -107,6 +116,15 @@ def test_a_damaged_release_is_mended_or_explained(pods, fields, refused, revisio
     planned = pods(Answers([installed(pods(), **fields)]))
     assert codes(all_findings(planned)) == refused
     assert refused or planned["work"]["gpu_operator"]["release"]["revision"] == revision
+
+
+@pytest.mark.parametrize(
+    ("data", "edited"), [({"a": "1", "b": "2", "theirs": "3"}, []), ({"a": "1"}, ["data.b"]), (None, ["data"])]
+)
+def test_a_config_map_that_lacks_a_key_has_drifted(data, edited):
+    wanted = {"apiVersion": "v1", "kind": "ConfigMap", "data": {"a": "1", "b": "2"}}
+    api = SimpleNamespace(find=lambda _: wanted | {"data": data}, collection_of=lambda _: "/api/v1/configmaps")
+    assert [field for _, fields in drift(api, [wanted]) for field in fields] == edited
 
 
 def test_a_takeover_keeps_name_version_and_values(pods):
@@ -151,6 +169,11 @@ def test_sharing_keeps_the_configuration_of_a_node_outside_the_run(pods):
         "version": "v1",
         "sharing": {"timeSlicing": {"resources": [{"name": "nvidia.com/gpu", "replicas": 4}]}},
     }
+
+
+def test_mps_ends_at_the_device_plugins_limit():
+    assert variables(HostVariables, mps=48).mps == 48
+    assert "49 is more than 48" in text(read(HostVariables, {"gpuready_mps": 49}, "host")[1])
 
 
 def test_a_new_mig_profile_clears_the_old_ones_state(pods):

@@ -1,12 +1,14 @@
-"""What a release has made public or has stored. tests/fixtures/format-1 was written by the first release."""
+"""What a release has made public or has stored. Release 0.1.0 wrote fixtures/format-1, and 0.2.0 the rest."""
 
 import ast
 import json
 import shutil
 
 import jsonschema
+import pytest
 import yaml
 
+from plugins.module_utils._cluster import records
 from plugins.module_utils._host import state
 from plugins.module_utils._host.machine import Machine
 from plugins.plugin_utils._inputs.variables import NAMES
@@ -17,11 +19,14 @@ from tests.rig.toolchain import CHECKOUT
 from tests.unit.answers import POLICY, RECORD, WORKLOAD, Answers, all_findings, derived, fleet, node, release
 from tests.unit.helpers import codes, plan, stage
 from tests.unit.test_kubevirt_merge import T4, kubevirt
+from tests.unit.test_kubevirt_plan import VGPU, request
 
 FIXTURES = CHECKOUT / "tests/fixtures"
 STORED = FIXTURES / "format-1"
 CLUSTER = json.loads((STORED / "cluster.json").read_text())
 REPORT = json.loads((STORED / "report.json").read_text())
+SECOND = {path.stem: json.loads(path.read_text()) for path in FIXTURES.glob("release-0.2.0/*.json")}
+SCHEMA = json.loads((CHECKOUT / "docs/report.schema.json").read_text())
 
 
 def paths(block, nested, above=""):
@@ -105,13 +110,44 @@ def test_stored_annotations_and_values_keep_their_meaning(make_host):
     assert not any(work["kubevirt"]["host_devices_diff"]["after"].values())
 
 
+def test_stored_digests_and_inherited_paths_leave_nothing_to_do(make_host):
+    stored = SECOND["cluster"]
+    template = {"name": "one", "namespace": "default", "digest": records.load(stored["claim_template"], "")["digest"]}
+    answers = Answers([release(values=stored["release"])], claim_templates=[template])
+    values = {"workload": "container", "allocation": "dra", "claim_templates": "one"}
+    work = fleet(make_host(), answers, **values)["work"]
+    assert {"put", "remove"}.isdisjoint(work["dra_driver"])
+    assert work["gpu_operator"]["release"]["inherited"] == [["driver", "version"]]
+    assert records.load(stored["pull_secret"], "")["digest"] is not None
+
+
+def test_a_stored_sriov_node_keeps_its_row(bound):
+    nodes = [node(), node("other", annotations=SECOND["cluster"]["node"])]
+    answers = Answers(nodes=nodes, kubevirts=[kubevirt() | {"version": "v1.9.0"}])
+    rows = request(fleet(bound(), answers, operator_values=VGPU["operator_values"]))["rows"]
+    assert "nvidia.com/AD102GL_L40S_VGPU" in [row["resourceName"] for row in rows["pciHostDevices"]]
+
+
+def closed(schema):
+    """The schema, allowing no key that it does not describe."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: closed(each) for key, each in schema.items()} | (
+        {"additionalProperties": False} if "properties" in schema else {}
+    )
+
+
+@pytest.mark.parametrize("playbook", ["site", "survey", "doctor", "teardown"])
+def test_the_schema_still_describes_every_key_of_a_stored_report(playbook):
+    jsonschema.validate(SECOND[playbook], closed(SCHEMA))
+
+
 def test_a_stored_report_fits_the_schema_which_requires_all_its_keys():
     """The rig checks every report of every run against the schema."""
-    schema = json.loads((CHECKOUT / "docs/report.schema.json").read_text())
-    jsonschema.validate(REPORT, schema)
-    host = schema["properties"]["hosts"]["items"]
+    jsonschema.validate(REPORT, SCHEMA)
+    host = SCHEMA["properties"]["hosts"]["items"]
     for block, part in (
-        (REPORT, schema),
+        (REPORT, SCHEMA),
         (REPORT["hosts"][0], host),
         (REPORT["hosts"][0]["gpus"][0], host["properties"]["gpus"]["items"]),
     ):
