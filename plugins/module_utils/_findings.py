@@ -36,3 +36,7 @@ class Refusal(Exception):
     def __init__(self, code: str, subject: str, message: str, fix: str) -> None:
         self.finding = error(code, subject, message, fix)
         super().__init__(sentence(self.finding))
+
+    @classmethod
+    def of(cls, finding: Finding) -> Refusal:
+        return cls(finding["code"], finding["subject"], finding["message"], finding["fix"])

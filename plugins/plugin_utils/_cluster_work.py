@@ -35,7 +35,7 @@ def apply(api: Api, helm_session: HelmSession, work: dict[str, Json], variables:
         objects.restart_manager(api, **manager)
     for request in (part["host_devices"] for part in work.values() if "host_devices" in part):
         for finding in errors(converge(api, Request(**request), check_mode=False).findings):
-            raise Refusal(finding["code"], finding["subject"], finding["message"], finding["fix"])
+            raise Refusal.of(finding)
     for change in planned(work, "last_metadata"):
         objects.set_metadata(api, change)
 

@@ -23,6 +23,10 @@ UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 RETRIED = (404, 409, *TRANSIENT)
 
 
+def full_name(resource: Json) -> str:
+    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"
+
+
 def condition(resource: Json, kind: str) -> Json:
     return next((each for each in dig(resource, "status.conditions", []) if each.get("type") == kind), {})
 
@@ -32,13 +36,13 @@ def read_occupants(api: Api, pods: list[Json] | None = None) -> dict[str, Occupa
     found: dict[str, Occupants] = defaultdict(lambda: {"vms": [], "bare_pods": []})
     for pod in _evictable(api) if pods is None else pods:
         if not (dig(pod, "metadata.ownerReferences") or dig(pod, "metadata.deletionTimestamp")):
-            found[dig(pod, "spec.nodeName", "")]["bare_pods"].append(_name(pod))
+            found[dig(pod, "spec.nodeName", "")]["bare_pods"].append(full_name(pod))
     default = next((dig(each, "spec.configuration.evictionStrategy") for each in api.all_of(GROUP, "kubevirts")), None)
     for vm in api.all_of(GROUP, "virtualmachineinstances"):
         strategy = dig(vm, "spec.evictionStrategy", default) or ""
         migrates = strategy.startswith("LiveMigrate") and condition(vm, "LiveMigratable").get("status") == "True"
         if not (migrates or strategy == "External" or dig(vm, "status.phase") in ("Succeeded", "Failed")):
-            found[dig(vm, "status.nodeName", "")]["vms"].append(_name(vm))
+            found[dig(vm, "status.nodeName", "")]["vms"].append(full_name(vm))
     return dict(found)
 
 
@@ -50,7 +54,7 @@ def drain(api: Api, node: str, seconds: int, *, force: bool) -> None:
         while True:
             pods = list(_evictable(api, f",spec.nodeName={node}"))
             refuse_losses(f"Node {node}", read_occupants(api, pods).get(node), force=force)
-            reasons = [f"{_name(pod)} ({_evict(api, pod)})" for pod in pods]
+            reasons = [f"{full_name(pod)} ({_evict(api, pod)})" for pod in pods]
             if not reasons:
                 return
             if time.monotonic() >= deadline:
@@ -137,7 +141,3 @@ def _evict(api: Api, pod: Json) -> str:
                 raise
             return problem.reason
     return "terminating"
-
-
-def _name(resource: Json) -> str:
-    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"

@@ -7,7 +7,7 @@ from collections import defaultdict
 
 from .._nested import Json, dig
 from .api import Api
-from .drain import condition
+from .drain import condition, full_name
 from .kubevirt_api import GROUP
 from .model import AilingPod, Waiter
 
@@ -43,13 +43,13 @@ def read_gpu_vms(api: Api) -> dict[str, list[str]]:
     found = defaultdict(list)
     for vm in api.all_of(GROUP, "virtualmachineinstances"):
         if _devices(vm) and dig(vm, "status.phase") not in ("Succeeded", "Failed"):
-            found[dig(vm, "status.nodeName", "")].append(_name(vm))
+            found[dig(vm, "status.nodeName", "")].append(full_name(vm))
     return dict(found)
 
 
 def read_waiting(api: Api) -> list[Waiter]:
     waiting: list[Waiter] = [
-        {"name": f"VM {_name(vm)}", "resource": device["deviceName"]}
+        {"name": f"VM {full_name(vm)}", "resource": device["deviceName"]}
         for vm in api.all_of(GROUP, "virtualmachineinstances")
         if dig(vm, "status.phase", "Pending") in ("Pending", "Scheduling")
         for device in _devices(vm)
@@ -62,7 +62,7 @@ def read_waiting(api: Api) -> list[Waiter]:
         limits = {name for each in pod["spec"]["containers"] for name in dig(each, "resources.limits", {})}
         names = [] if is_vm else sorted(filter(GPU_RESOURCE.match, limits))
         claims = [None] if dig(pod, "spec.resourceClaims") else []
-        waiting += [{"name": f"Pod {_name(pod)}", "resource": each} for each in (*names, *claims)]
+        waiting += [{"name": f"Pod {full_name(pod)}", "resource": each} for each in (*names, *claims)]
     return waiting
 
 
@@ -77,7 +77,3 @@ def _reason(pod: Json) -> str | None:
 
 def _devices(vm: Json) -> list[Json]:
     return [each for kind in ("gpus", "hostDevices") for each in dig(vm, f"spec.domain.devices.{kind}", [])]
-
-
-def _name(resource: Json) -> str:
-    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"

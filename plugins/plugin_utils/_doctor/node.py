@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from ...module_utils._cluster.model import LABELS, AilingPod, Node, Snapshot
+from ...module_utils._cluster.model import LABELS, AilingPod, DraPlugin, Node, Snapshot
 from ...module_utils._findings import Finding, error, errors, warning
 from .. import _versions
 from .._dra.rules import dra_findings
@@ -17,6 +17,7 @@ from .._tables import operator as table
 from .._tables.distributions import ALWAYS, DISTRIBUTIONS
 from .._tables.vendors import PLUGINS
 from .._verify.advertised import Advertised
+from .._verify.chains import broken_links
 from .._verify.link import Link
 from .faults import Fault, fault
 
@@ -33,15 +34,16 @@ class NodeExaminer:
         self._policy = next(iter(snapshot["cluster_policies"]), None)
         self._operator, self._dra = variables.operator is not False, variables.allocation == "dra"
         self._advertised = Advertised(snapshot, variables, operator=self._operator, dra=self._dra)
+        self._dra_plugins = [
+            (each["programs"][0], plugin, _gate_errors(plugin, snapshot))
+            for each in snapshot["daemon_sets"]
+            if self._dra and (plugin := each["dra"])
+        ]
 
     def examine(self, host: HostPlan, gpu: Gpu, node: Node) -> tuple[list[Fault], dict[str, Link]]:
         """Also gives the links that it has judged."""
         name, links = host["name"], self._advertised.links(host, gpu, node)
-        broken = {key: link for key, link in links.items() if link.state == "broken"}
-        if "permitted" in broken and links["advertised"].role == "kubevirt":
-            # KubeVirt advertises a device only once it is permitted.
-            broken.pop("advertised", None)
-        faults = list(self._node(name, gpu, node))
+        broken, faults = broken_links(links), list(self._node(name, gpu, node))
         # A difference from what we would set is a cause only where the GPU is in fact not offered.
         faults += self._causes(host, gpu, node) if "advertised" in broken else ()
         faults += [
@@ -126,17 +128,10 @@ class NodeExaminer:
             )
 
     def _dra_causes(self, host: HostPlan, node: Node) -> Iterator[Fault]:
-        name, snapshot = host["name"], self._snapshot
-        for each in snapshot["daemon_sets"]:
-            if not (plugin := each["dra"]):
-                continue
-            yield from self._selector(name, node, each["programs"][0])
-            version = _versions.found_in(plugin["version"]) or _versions.parse(dra.DEFAULT_VERSION)
-            values = {"featureGates": plugin["gates"], "gpuResourcesEnabledOverride": True}
-            found = errors(
-                dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"])
-            )
-            yield from (fault(_about(finding, name), "operator") for finding in found)
+        name = host["name"]
+        for program, plugin, gate_errors in self._dra_plugins:
+            yield from self._selector(name, node, program)
+            yield from (fault(_about(finding, name), "operator") for finding in gate_errors)
             if plugin["gates"].get("PassthroughSupport") and host["stack"] and not host["stack"]["iommu"]:
                 message = "Its IOMMU is off, and with PassthroughSupport the DRA plugin does not start."
                 yield fault(error("dra_needs_iommu", name, message, "Run the role iommu, and reboot."))
@@ -144,6 +139,12 @@ class NodeExaminer:
             if plugin["driver_root"] in {table.DRIVER_ROOT, "/"} - {root}:
                 message = f"The DRA plugin looks for the NVIDIA driver in {plugin['driver_root']}, but it is in {root}."
                 yield fault(error("dra_driver_root_wrong", name, message, f"Set nvidiaDriverRoot: {root}."))
+
+
+def _gate_errors(plugin: DraPlugin, snapshot: Snapshot) -> list[Finding]:
+    version = _versions.found_in(plugin["version"]) or _versions.parse(dra.DEFAULT_VERSION)
+    values = {"featureGates": plugin["gates"], "gpuResourcesEnabledOverride": True}
+    return errors(dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"]))
 
 
 def _about(finding: Finding, host: str) -> Finding:

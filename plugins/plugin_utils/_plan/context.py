@@ -62,7 +62,7 @@ def planned(work: dict[str, Json], name: str) -> list[Json]:
 def require(snapshot: Snapshot, *sections: str) -> None:
     for section in sections:
         if finding := snapshot["unread"].get(section):
-            raise Refusal(finding["code"], finding["subject"], finding["message"], finding["fix"])
+            raise Refusal.of(finding)
 
 
 def running(snapshot: Snapshot, program: str) -> list[DaemonSet]:

@@ -172,8 +172,12 @@ class Verifier:
 
 
 def _first_broken(chain: Chain) -> tuple[str, Link] | None:
-    broken = [(name, link) for name, link in chain.items() if link.state == "broken"]
+    return next(iter(broken_links(chain).items()), None)
+
+
+def broken_links(chain: Chain) -> Chain:
+    broken = {name: link for name, link in chain.items() if link.state == "broken"}
     # KubeVirt advertises a device only once it is permitted, so there the missing row is the cause.
-    if [name for name, _ in broken] == ["advertised", "permitted"] and broken[0][1].role == KUBEVIRT:
-        return broken[1]
-    return next(iter(broken), None)
+    if "permitted" in broken and chain["advertised"].role == KUBEVIRT:
+        broken.pop("advertised", None)
+    return broken
