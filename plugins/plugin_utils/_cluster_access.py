@@ -118,6 +118,8 @@ class _HelmHost:
         self.params, self.tmpdir = params, tmpdir
         self.temporary_files: list[str] = []
         self.add_cleanup_file = self.temporary_files.append
+        # Newer releases of kubernetes.core put a kubeconfig's secrets here.
+        self.no_log_values: set[str] = set()
 
     def get_bin_path(self, name: str, **_: Any) -> str | None:
         return shutil.which(name)
