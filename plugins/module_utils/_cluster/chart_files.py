@@ -24,6 +24,12 @@ READ = ("values.yaml", "templates/**/*", "charts/**/*")
 PULL_SECRETS = "imagePullSecrets"
 
 
+def name_and_version(chart: str) -> tuple[str, str]:
+    """Of a chart as Helm lists it."""
+    found = re.fullmatch(r"(.+?)-(v?\d+\.\d.*)", chart)
+    return (found[1], found[2]) if found else (chart, "")
+
+
 def read_chart(chart: FilePath) -> ChartFiles:
     """Of a folder or an archive. Either may hold its subcharts as archives."""
     if chart.is_dir():

@@ -19,7 +19,7 @@ from .._findings import Finding, Refusal, error
 from .._nested import Json
 from . import lease, manifests, objects, values
 from .api import RETRY_SECONDS, Api, Result
-from .chart_files import read_chart
+from .chart_files import name_and_version, read_chart
 from .model import HELM_TIMEOUT_SECONDS, HelmInfo, Images, Release
 
 CHART_FIX = "Check the chart's location, version and values."
@@ -67,7 +67,7 @@ class Helm:
             "releases": [
                 self._release(each)
                 for each in listed
-                if each["name"] in names or re.sub(r"-v?\d+\.\d.*", "", each["chart"]) in names
+                if each["name"] in names or name_and_version(each["chart"])[0] in names
             ],
             "chart_versions": {chart: self._chart_version(chart) for chart in fixed_charts},
         }

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ...module_utils._cluster.chart_files import name_and_version
 from ...module_utils._cluster.model import HELM_TIMEOUT_SECONDS, HelmInfo, Release
 from ...module_utils._cluster.values import from_leaves, layered, only
 from ...module_utils._findings import Finding, error, errors, warning
@@ -43,7 +44,7 @@ class Chart:
     borrows: tuple[str, ...] = ()
 
     def releases(self, helm: HelmInfo) -> list[Release]:
-        return [each for each in helm["releases"] if _split(each["chart"])[0] in self.names]
+        return [each for each in helm["releases"] if name_and_version(each["chart"])[0] in self.names]
 
     def mark(self, release: Release) -> Json | None:
         found = dig(release["values"], self.mark_path)
@@ -68,7 +69,7 @@ class ReleasePlanner:
         self.current = next(iter(chart.releases(self._helm)), None)
         self.name: str = self.current["name"] if self.current else chart.names[0]
         self.namespace: str = self.current["namespace"] if self.current else namespace
-        self.installed = _split(self.current["chart"])[1] if self.current else None
+        self.installed = name_and_version(self.current["chart"])[1] if self.current else None
         # Without a version variable a release stays as it is, so that a newer collection upgrades nothing.
         kept = self.installed if self._is_plausible(self.installed) else None
         known = self._stated or kept or chart.default_version
@@ -205,11 +206,6 @@ class ReleasePlanner:
                 "variable_invalid", chart.title, f"The value {chart.mark_path} is not a mapping.", "Make it one."
             )
         yield from _numbers_for_versions(self.values, chart.title, self._variable)
-
-
-def _split(chart: str) -> tuple[str, str]:
-    found = re.fullmatch(r"(.+?)-(v?\d+\.\d.*)", chart)
-    return (found[1], found[2]) if found else (chart, "")
 
 
 def _numbers_for_versions(values: Json, subject: str, path: str) -> Iterator[Finding]:
