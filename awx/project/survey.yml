@@ -1,3 +1,5 @@
 ---
 - name: Run survey
   ansible.builtin.import_playbook: gpuready.fleet.survey
+  vars:
+    __gpuready_may_be_empty: true

@@ -117,6 +117,23 @@ def test_a_slice_may_be_empty_and_may_not_reboot(configuration, tmp_path):
     assert "A sliced job must not reboot" in ours.events
 
 
+@pytest.mark.parametrize("playbook", ["survey", "doctor"])
+def test_one_host_can_be_read_although_the_other_slices_are_empty(configuration, tmp_path, playbook):
+    fleet = Fleet(tmp_path)
+    for name in "ab":
+        fleet.add_host(name, layouts.BMC)
+    jobs = Awx(configuration, fleet, {}).launch(f"gpuready {playbook}", {"gpuready_hosts": "b"})
+    assert [(job.ok, "gpuready" in job.artifacts) for job in jobs] == [(True, False), (True, True)]
+
+
+def test_a_scheduled_doctor_fails_on_an_inventory_without_its_group(tmp_path):
+    command = ["ansible-playbook", "-i", "a,", AWX / "project/doctor.yml"]
+    run = subprocess.run(
+        command, env=toolchain.environment(tmp_path), input="", capture_output=True, text=True, check=False
+    )
+    assert (run.returncode, "No host matches gpu_nodes" in run.stdout) == (2, True)
+
+
 def test_only_what_needs_no_whole_inventory_is_sliced(configuration):
     templates = {each["name"].removeprefix("gpuready "): each for each in configuration["job_template"]}
     assert {name for name, each in templates.items() if each["job_slice_count"] > 1} == {"hosts", "survey", "doctor"}
