@@ -38,12 +38,14 @@ additional_build_steps:
   append_final:
     - ARG HELM_VERSION=v4.2.0
     - ARG KUBECTL_VERSION=v1.34.3
+    - ARG HELM_URL=https://get.helm.sh
+    - ARG KUBECTL_URL=https://dl.k8s.io
     - >-
       RUN set -eu; cd /tmp;
       arch=$(uname -m | sed 's/x86_64/amd64/; s/aarch64/arm64/');
       helm=helm-$HELM_VERSION-linux-$arch.tar.gz;
-      kubectl=https://dl.k8s.io/release/$KUBECTL_VERSION/bin/linux/$arch/kubectl;
-      curl -fsSL --remote-name-all https://get.helm.sh/$helm https://get.helm.sh/$helm.sha256sum $kubectl $kubectl.sha256;
+      kubectl=$KUBECTL_URL/release/$KUBECTL_VERSION/bin/linux/$arch/kubectl;
+      curl -fsSL --remote-name-all $HELM_URL/$helm $HELM_URL/$helm.sha256sum $kubectl $kubectl.sha256;
       sha256sum --check $helm.sha256sum;
       echo "$(cat kubectl.sha256)  kubectl" | sha256sum --check;
       tar -xzf $helm -C /usr/local/bin --strip-components=1 --no-same-owner linux-$arch/helm;
