@@ -84,7 +84,6 @@
         survey_enabled: true
         survey_spec: {name: "", description: "", spec: "{{ workflow_survey | map('extract', questions) }}"}
 
-    # Last step first, so that each can name its successor.
     - name: Add the workflow's steps
       awx.awx.workflow_job_template_node:
         workflow_job_template: gpuready rollout
@@ -93,7 +92,17 @@
         unified_job_template: "{{ omit if 'approval' in item else 'gpuready ' ~ item.name }}"
         lookup_organization: "{{ awx_organization }}"
         approval_node: "{{ item.approval | default(omit) }}"
+      loop: "{{ workflow_steps }}"
+      loop_control:
+        label: "{{ item.name }}"
+
+    # The module cannot link an approval in the call that creates it.
+    - name: Put the steps in order
+      awx.awx.workflow_job_template_node:
+        workflow_job_template: gpuready rollout
+        organization: "{{ awx_organization }}"
+        identifier: "{{ item.name }}"
         success_nodes: "{{ item.then }}"
-      loop: "{{ workflow_steps | reverse }}"
+      loop: "{{ workflow_steps }}"
       loop_control:
         label: "{{ item.name }}"

@@ -50,13 +50,14 @@ workflow_steps:
 workflow_survey: [hosts, batch]
 
 # An answer outranks the inventory, so a question about a variable that may be set there has no default.
+# AWX refuses a schedule that leaves a required question unanswered, whatever its default.
 questions:
   hosts:
     variable: gpuready_hosts
     question_name: Hosts
     question_description: A group, a host or a pattern
     type: text
-    required: true
+    required: false
     default: gpu_nodes
     min: 1
     max: 4096
@@ -65,7 +66,7 @@ questions:
     question_name: Machines
     question_description: A group, a host or a pattern
     type: text
-    required: true
+    required: false
     min: 1
     max: 4096
     default: all

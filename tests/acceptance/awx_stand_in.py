@@ -71,7 +71,9 @@ class Awx:
 
     def workflow(self):
         """Yields each step's name and jobs, which get the artifacts of those before. Going on is approving."""
-        steps = {each["identifier"]: each for each in self._configuration["workflow_job_template_node"]}
+        steps = {}
+        for each in self._configuration["workflow_job_template_node"]:
+            steps.setdefault(each["identifier"], {}).update(each)
         waiting = list(set(steps) - {name for step in steps.values() for name in step["success_nodes"]})
         answers, artifacts = survey_defaults(self._configuration["workflow_job_template"][0]), {}
         while waiting:

@@ -141,6 +141,13 @@ def test_only_what_needs_no_whole_inventory_is_sliced(configuration):
     assert templates["doctor"]["credentials"] == ["ssh", "doctor"]
 
 
+def test_what_a_real_awx_refuses_is_not_asked_for(configuration):
+    (scheduled,) = (each for each in configuration["job_template"] if each["name"] == "gpuready doctor")
+    assert [each["required"] for each in scheduled["survey_spec"]["spec"]] == [False]
+    approvals = [each for each in configuration["workflow_job_template_node"] if "approval_node" in each]
+    assert ["success_nodes" in each for each in approvals] == [False]
+
+
 def test_the_modules_of_awx_accept_every_option(configuration, monkeypatch):
     pytest.importorskip("ansible_collections.awx.awx", reason="this ansible package does not bundle awx.awx")
 
