@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from ansible.constants import LOCALHOST
+
 from ..module_utils._findings import Finding, error, errors
 from ..module_utils._nested import Json
 from ..plugin_utils._action import PLAN, Action
@@ -32,6 +34,7 @@ class ActionModule(Action):
             message = "teardown removes the GPU set-up from every host of the run, and has not been confirmed."
             fix = "Look with --check --diff, then pass -e gpuready_teardown_confirm=true."
             findings.append(error("teardown_unconfirmed", "cluster", message, fix))
+        findings += _half_read_inventory(self.task_vars["groups"])
         planner = FleetPlanner([host["plan"] for host in hosts], variables, scope, lambda: self.cluster)
         fleet = planner.plan(
             [*findings, *_disagreements(hosts)], _standing(hosts, earlier["fleet"]) if earlier else None
@@ -63,6 +66,15 @@ def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:
             message = "It was left as it is, because an earlier host did not come back as planned."
             findings.append(error("rollout_halted", name, message, "Mend that host, then run again."))
     return findings
+
+
+def _half_read_inventory(groups: dict[str, list[str]]) -> Iterator[Finding]:
+    """Ansible only warns when it gives up on a file. It keeps the hosts read so far, but they never join `all`."""
+    grouped = {host for members in groups.values() for host in members}
+    strays = grouped.difference(groups["all"], LOCALHOST)  # The implicit localhost is never in `all`.
+    if strays:
+        message = f"Ansible read only a part of the inventory, so {listed(sorted(strays))} may lack variables."
+        yield error("inventory_incomplete", "cluster", message, "Mend what Ansible's first warnings name.")
 
 
 def _disagreements(hosts: list[Json]) -> Iterator[Finding]:

@@ -1,5 +1,6 @@
 """The host side through Ansible, without a cluster."""
 
+import json
 import os
 import subprocess
 
@@ -77,6 +78,26 @@ def test_hosts_that_disagree_are_both_named(hosts_only):
     hosts_only.add_host("one", layouts.TWO_T4, {"gpuready_allocation": "dra"})
     hosts_only.add_host("two", layouts.TWO_T4)
     assert "one and two disagree on gpuready_allocation" in refused(hosts_only.run("hosts")).output
+
+
+@pytest.mark.parametrize("options", [[], ["--limit", "vms"]], ids=["whole", "limited"])
+def test_an_inventory_that_ansible_gave_up_on_changes_nothing(hosts_only, options):
+    host = hosts_only.add_host("vms", layouts.TWO_T4, hosts_only.variables | PASSTHROUGH)
+    hosts_only.host_variables["mistyped"] = "gpuready_workload:passthrough"
+    before = host.checksum()
+    run = refused(hosts_only.run("hosts", *options))
+    assert (run.codes("error"), host.checksum()) == ([("cluster", "inventory_incomplete")], before)
+
+
+def test_the_implicit_localhost_needs_no_inventory_even_in_a_group(hosts_only):
+    hosts_only.add_host("localhost", layouts.TWO_T4)
+    variables = json.dumps(hosts_only.variables | PASSTHROUGH | {"gpuready_hosts": "localhost"})
+    plays = [
+        *play({"group_by": {"key": "workstations"}}, hosts="localhost"),
+        {"import_playbook": "gpuready.fleet.hosts"},
+    ]
+    run = hosts_only.run(plays, "--extra-vars", variables, inventory=os.devnull)
+    assert succeeded(run).statuses == {"localhost": "reboot owed"}
 
 
 def test_an_empty_group_is_not_a_success(hosts_only):

@@ -106,6 +106,7 @@ ON_THE_CHAIN = {
 }
 ELSEWHERE = {
     "Variables": {
+        "inventory_incomplete": "Ansible gave up partway through the inventory.",
         "variable_invalid": "A variable's value cannot be used.",
         "variable_unknown": "A variable's name is not one of the collection's.",
         "variable_disagreement": "Hosts disagree on a cluster variable.",
