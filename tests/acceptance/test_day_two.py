@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 import yaml
 
 from tests.integration.helpers import OPERANDS, PASSTHROUGH, WORKLOAD, add_bound_host, labels, refused, rows, succeeded
@@ -51,6 +52,7 @@ def test_site_accepts_the_surveys_inventory(start):
     assert labels(fleet, "vms")[WORKLOAD] == "vm-passthrough"
 
 
+@pytest.mark.slow
 def test_a_node_moves_from_pods_to_vms_to_vgpu_and_back(start):
     fleet = start()
     fleet.add_host("node", layouts.TWO_T4).write("etc/kubernetes/kubelet.conf", "")
@@ -91,6 +93,7 @@ def test_a_node_moves_from_pods_to_vms_to_vgpu_and_back(start):
     assert (at_boot, labels(fleet, "node")) == (["false", "false"], {WORKLOAD: "container"})
 
 
+@pytest.mark.slow
 def test_a_driver_upgrade_reaches_a_host_only_in_its_turn(tmp_path):
     fleet, software = Fleet(tmp_path), {}
     fleet.variables |= {"gpuready_driver_owner": "host", "gpuready_reboot": True, "gpuready_use_cluster": False}
@@ -120,6 +123,7 @@ def test_a_driver_upgrade_reaches_a_host_only_in_its_turn(tmp_path):
     assert (versions()["later"], ("later", "rollout_halted") in run.codes("error")) == ({"580"}, True)
 
 
+@pytest.mark.slow
 def test_teardown_of_one_node_and_then_of_everything(start):
     fleet = start()
     fleet.add_host("pods", layouts.TWO_L40S)

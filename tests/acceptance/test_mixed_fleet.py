@@ -93,7 +93,13 @@ def test_the_wait_outlasts_a_rollout_that_flaps(start, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("version", "upstream"), [("v1beta1", None), ("v1beta1", "v1.18.1"), ("v1", "v1.18.1"), ("v1", "main")]
+    ("version", "upstream"),
+    [
+        ("v1beta1", None),
+        pytest.param("v1beta1", "v1.18.1", marks=pytest.mark.slow),
+        pytest.param("v1", "v1.18.1", marks=pytest.mark.slow),
+        ("v1", "main"),
+    ],
 )
 def test_hyperconverged_is_patched_instead_of_its_kubevirt(request, start, version, upstream):
     crd = stand_in_crd("hco.kubevirt.io", "HyperConverged", version)
