@@ -32,6 +32,8 @@ class RecordedHost:
         self.write(f"lib/modules/{KERNEL}/modules.dep", "kernel/drivers/vfio/pci/vfio-pci.ko:\n")
         self.write("proc/sys/kernel/osrelease", KERNEL)
         self.write("proc/sys/kernel/hostname", self.root.name)
+        self.system_uuid = str(uuid.uuid4())
+        self.write("etc/machine-id", f"{uuid.uuid4().hex}\n")
         self.write("proc/cpuinfo", f"vendor_id\t: {CPUS[cpu][0]}\n")
         self.write("proc/self/mountinfo", "29 1 8:1 / / rw - ext4 /dev/sda1 rw\n")
         self.write("dev/kmsg", "")
@@ -110,6 +112,7 @@ class RecordedHost:
         shutil.rmtree(self.root / "sys", ignore_errors=True)
         for table in ("APIC", *([CPUS[self.cpu][1]] if self.firmware else [])):
             self.write(f"sys/firmware/acpi/tables/{table}", "")
+        self.write("sys/class/dmi/id/product_uuid", f"{self.system_uuid}\n")
         (self.root / "sys/bus/pci/devices").mkdir(parents=True)
         self.link("sys/dev/block/8:1", "sys/devices/pci/0000:00:1f.2/ata1/block/sda/sda1")
         for device in self.devices:

@@ -24,7 +24,10 @@ class Facts(Hardware):
     hostname: str | None
     kernel: str | None
     boot_id: str | None
+    machine_id: str | None
+    system_uuid: str | None
     kubelet: bool
+    loaded_nvidia_driver: str | None
     host_nvidia_driver: bool
     iommu: Iommu
     boot: BootFacts
@@ -54,7 +57,11 @@ def gather(machine: Machine, *, holders: bool = False) -> Facts:
         "hostname": machine.value("/proc/sys/kernel/hostname") or machine.value("/etc/hostname"),
         "kernel": kernel,
         "boot_id": boot_id(machine),
+        # The kubelet reports these two from the same files.
+        "machine_id": machine.value("/etc/machine-id") or machine.value("/var/lib/dbus/machine-id"),
+        "system_uuid": machine.value("/sys/class/dmi/id/product_uuid"),
         "kubelet": any(map(machine.exists, KUBELET_PATHS)),
+        "loaded_nvidia_driver": machine.value("/sys/module/nvidia/version"),
         # The GPU Operator's driver keeps its programs under /run/nvidia, so this one is the host's.
         "host_nvidia_driver": machine.command("nvidia-smi") is not None,
         "iommu": read_iommu(machine, active=bool(groups)),

@@ -59,6 +59,7 @@ def _auto(value: Any) -> bool | None:
 class HostVariables:
     workload: str = _choice("container", "passthrough", "vgpu")
     devices: tuple[Selector, ...] | None = _variable(parse_selectors)
+    gpu_count: int | None = _variable(coerce.natural)
     vendors: tuple[str, ...] | None = _variable(_vendors)
     state: str = _choice("present", "absent")
     take_from_host: tuple[str, ...] = _variable(parse_addresses, ())

@@ -91,6 +91,10 @@ class HostPlan(TypedDict):
     # None where the user wants no drain.
     drain: Drain | None
     boot_id: str | None
+    machine_id: str | None
+    system_uuid: str | None
+    # The version of NVIDIA's kernel module, whoever loaded it.
+    loaded_driver: str | None
     findings: list[Finding]
 
 
@@ -121,6 +125,9 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "reboot_timeout": variables.reboot_timeout,
         "drain": {"force": variables.drain_force, "timeout": variables.drain_timeout} if variables.drain else None,
         "boot_id": None,
+        "machine_id": None,
+        "system_uuid": None,
+        "loaded_driver": None,
         "findings": findings,
     }
 
@@ -171,6 +178,9 @@ def plan_host(
         ),
         "work": work,
         "boot_id": facts["boot_id"],
+        "machine_id": facts["machine_id"],
+        "system_uuid": facts["system_uuid"],
+        "loaded_driver": facts["loaded_nvidia_driver"],
         "staged": not any(step.work or step.blockers for key, step in steps.items() if key in BOOT_STEPS),
         "live": all(step.live for step in steps.values()),
         "comes_live": not owed and not work.keys().isdisjoint(("vfio_live", "driver", "services")),
