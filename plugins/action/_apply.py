@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shlex
 
-from ..module_utils._findings import Refusal, error, errors
+from ..module_utils._findings import Finding, Refusal, error, errors
 from ..module_utils._nested import Json
 from ..plugin_utils._action import HOST
 from ..plugin_utils._engines.changes import EnginePlan, plan_engines, side_effects
@@ -40,8 +40,7 @@ class ActionModule(HostAction):
         if rebooted and not self._task.check_mode:
             self._plan = self.plan(self._scope)
             if self._plan["reboot_owed"] and self._plan["staged"] and not problems:
-                message = "It has rebooted, and still owes a reboot."
-                problems.append(error("host_failed", self.name, message, "See what it boots."))
+                problems.append(self._reboot_did_not_help())
         if self._plan["work"] and not (problems or (rebooted and self._task.check_mode)):
             try:
                 self._work()
@@ -57,6 +56,14 @@ class ActionModule(HostAction):
                     )
         outcome = self.outcome(self._scope, self._plan, problems, read_again=True, rebooted=rebooted)
         return outcome | {"changed": bool(self._diff), "diff": self._diff if self._task.diff else []}
+
+    def _reboot_did_not_help(self) -> Finding:
+        """An error, so that this run does not reboot the host again."""
+        if self._plan["rebound"]:
+            message = "The boot bound its GPUs to vfio-pci, and something has taken them off again."
+            fix = "Keep the GPU Operator's driver pod, or whatever else rebinds them, off this host. Then run again."
+            return error("not_bound", self.name, message, fix)
+        return error("host_failed", self.name, "It has rebooted, and still owes a reboot.", "See what it boots.")
 
     def _work(self) -> None:
         special = {"engines": self._engines, "smoke_test": self._smoke_test, "minikube": self._minikube}

@@ -74,6 +74,7 @@ ansible_facts:
         virtual_functions: {description: Virtual functions of the displays., type: list, elements: dict}
         nvswitches: {description: "NVSwitches, with the same keys as a GPU.", type: list, elements: dict}
         neighbours: {description: Other functions in a display's slot or group., type: list, elements: dict}
+        twins: {description: "By a neighbour's address, the other devices of its model in its PCI domain.", type: dict}
         iommu:
           description: The IOMMU.
           type: dict
@@ -108,6 +109,11 @@ ansible_facts:
             initramfs: {description: "V(initramfs-tools), V(dracut), V(mkinitcpio) or V(rpm-ostree).", type: str}
             available: {description: Whether the running kernel has vfio-pci., type: bool}
             staged: {description: Whether the initramfs holds the bindings in the state file., type: bool}
+            outdated: {description: Whether it does so with the script of an earlier release., type: bool}
+            bound_at_boot:
+              description: The addresses that the script bound in this boot. V(null) where it has left no note.
+              type: list
+              elements: str
         lifelines: {description: "By address, the file system or network link that depends on it.", type: dict}
         holders: {description: "By address, what uses it. V(null) without O(holders).", type: dict}
         state: {description: The host state file., type: dict}
@@ -116,6 +122,9 @@ ansible_facts:
         hostname: {description: The host's name., type: str}
         kernel: {description: The running kernel's release., type: str}
         boot_id: {description: The id of this boot., type: str}
+        machine_id: {description: The id in C(/etc/machine-id). Clones of one image may share it., type: str}
+        system_uuid: {description: The firmware's id of the machine. Only root can read it., type: str}
+        loaded_nvidia_driver: {description: "The version of NVIDIA's kernel module, whoever loaded it.", type: str}
         kubelet: {description: Whether the host has a kubelet's files., type: bool}
         host_nvidia_driver: {description: Whether an NVIDIA driver is installed on the host itself., type: bool}
 """

@@ -81,6 +81,10 @@ class RecordedHost:
     def bind(self, address, driver):
         link = self.root / "sys/devices/pci" / address / "driver"
         link.unlink(missing_ok=True)
+        override = link.with_name("driver_override")
+        # The kernel lets no other driver have the device until the override is cleared.
+        if override.exists() and override.read_text().strip() != driver:
+            override.unlink()
         if driver:
             self.link(link, f"sys/bus/pci/drivers/{driver}")
 
@@ -92,6 +96,7 @@ class RecordedHost:
         self._enumerate(iommu=self.firmware and turned_on and not re.search(rf"\b({self.cpu}_)?iommu=off", args))
         self.write("proc/interrupts", f"24: 0 {'' if 'intremap=off' in args else 'IR-'}PCI-MSI 0-edge ahci\n")
         shutil.rmtree(self.root / "run", ignore_errors=True)
+        (self.root / "run").mkdir()
         for name in self.platform.made_at_boot:
             self.write(name, "")
         if self.platform.efi_loader:
@@ -134,10 +139,10 @@ class RecordedHost:
         with tarfile.open(self.root / self.platform.image) as image, tempfile.TemporaryDirectory() as tree:
             for member in filter(tarfile.TarInfo.isfile, image):
                 # These paths keep the scripts inside the recorded root and the image.
-                text = re.sub(r"(?<![\w/])/(sys|dev)/", r"./\1/", image.extractfile(member).read().decode())
+                text = re.sub(r"(?<![\w/])/(sys|dev|run)/", r"./\1/", image.extractfile(member).read().decode())
                 path = Path(tree, member.name)
                 path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_text(re.sub(r"(?<![\w/])/(etc|run)/", rf"{tree}/\1/", text))
+                path.write_text(re.sub(r"(?<![\w/])/etc/", f"{tree}/etc/", text))
             environment = {"PATH": f"{self.root}/usr/sbin:/usr/bin:/bin"}
             done = subprocess.run(
                 ["sh", "-c", EARLY_BOOT, tree], cwd=self.root, env=environment, check=True, capture_output=True

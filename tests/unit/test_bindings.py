@@ -51,13 +51,6 @@ def test_going_back_to_containers_releases_the_cards(make_host):
     assert is_settled(host, workload="container")
 
 
-def test_a_binding_lost_after_the_reboot_is_not_a_reboot_owed(make_host):
-    host = staged_and_booted(make_host())
-    host.bind("0000:17:00.0", "nvidia")
-    planned = plan(host)
-    assert (planned["live"], planned["reboot_owed"], planned["work"]) == (False, False, {})
-
-
 def test_a_card_on_a_variant_driver_is_left_to_whoever_bound_it(make_host):
     assert is_settled(make_host("0008:01:00.0 10de:2941 030200 nvgrace_gpu_vfio_pci 4", args=IOMMU_ON))
 

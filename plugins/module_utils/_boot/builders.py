@@ -25,13 +25,15 @@ class Builder(ABC):
     # The command that lists an image, and what it shows of one with our script.
     LIST = ""
     MARKER = SCRIPT[1:]
+    # The host's file that holds the script.
+    SCRIPT_FILE = SCRIPT
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
 
-    def files(self, bindings: list[Binding]) -> Files:
+    def files(self, bindings: list[Binding], script: str | None = None) -> Files:
         modules = shlex.join(sorted({VFIO_PCI, "vfio_iommu_type1", *(each["driver"] for each in bindings)}))
-        return self._files(bind_script.render(bindings), modules)
+        return self._files(script or bind_script.render(bindings), modules)
 
     def blacklist_files(self, modules: list[str]) -> Files:
         return {BLACKLIST: File(NOTICE + "".join(f"blacklist {module}\n" for module in modules))}
@@ -78,12 +80,13 @@ class InitramfsTools(Builder):
     LIST = "lsinitramfs"
     # init-top runs in order of name, and udev is one of its scripts.
     MARKER = "scripts/init-top/00-gpuready-vfio"
+    SCRIPT_FILE = f"/etc/initramfs-tools/{MARKER}"
 
     def _files(self, script: str, modules: str) -> Files:
         preamble = f'#!/bin/sh\n{NOTICE}[ "$1" = prereqs ] && exit 0\n'
         hook = f"{preamble}. /usr/share/initramfs-tools/hook-functions\nmanual_add_modules {modules}\n"
         return {
-            f"/etc/initramfs-tools/{self.MARKER}": File(preamble + script, 0o755),
+            self.SCRIPT_FILE: File(preamble + script, 0o755),
             "/etc/initramfs-tools/hooks/gpuready-vfio": File(hook, 0o755),
         }
 

@@ -8,6 +8,7 @@ from typing import TypedDict
 from .._host import state
 from .._host.machine import Files, HostError, Machine
 from .._host.state import Binding, InitramfsRecord
+from . import bind_script
 from .builders import BLACKLIST, BUILDERS, Builder, detect
 from .entries import read_entries
 
@@ -17,30 +18,29 @@ class VfioFacts(TypedDict):
     available: bool | None
     # Whether the files and images hold the bindings of the state file, and no others.
     staged: bool
+    # Whether they do so with an earlier release's script.
+    outdated: bool
+    bound_at_boot: list[str] | None
 
 
 def read_vfio(machine: Machine, kernel: str | None, record: InitramfsRecord | None) -> VfioFacts:
     lists = [machine.read(f"/lib/modules/{kernel}/modules.{kind}") for kind in ("dep", "builtin")]
-    try:
-        staged = not machine.differing(
-            files(machine, *((record["bindings"], record["blacklist"]) if record else ([], [])))
-        )
-        staged = staged and (record is None or _images_hold(machine, record))
-    except (HostError, OSError):
-        staged = False
+    staged = _is_staged(machine, record)
     return {
         "initramfs": detect(machine),
         "available": None if lists[0] is None else any("/vfio-pci.ko" in (text or "") for text in lists),
         "staged": staged,
+        "outdated": staged and _outdated_script(machine, record) is not None,
+        "bound_at_boot": bind_script.bound_at_boot(machine),
     }
 
 
-def files(machine: Machine, bindings: list[Binding], blacklist: list[str]) -> Files:
+def files(machine: Machine, bindings: list[Binding], blacklist: list[str], script: str | None = None) -> Files:
     """Those of a tool that the host no longer uses are removed."""
     builders = [kind(machine) for kind in BUILDERS.values()]
     return {
         **{name: None for each in builders for name in (*each.files([]), *each.blacklist_files([]))},
-        **(_builder(machine).files(bindings) if bindings else {}),
+        **(_builder(machine).files(bindings, script) if bindings else {}),
         **(_builder(machine).blacklist_files(blacklist) if blacklist else {}),
     }
 
@@ -59,6 +59,9 @@ def apply(machine: Machine, bindings: list[Binding], blacklist: list[str]) -> No
         "images": None,
         "boot_id": state.boot_id(machine),
     }
+    if earlier and _only_renews_script(machine, earlier, bindings, blacklist):
+        # A boot since the bindings were staged still counts.
+        record["initramfs"]["boot_id"] = earlier["boot_id"]
     # Under systemd-boot, a rebuild also copies the kernel and writes the entry anew.
     copies = [name for entry in read_entries(machine) for name in (entry.path, entry.kernel, *entry.images)]
     written = {**state.as_file(record), **undone, **files(machine, bindings, blacklist)}
@@ -83,6 +86,29 @@ def _builder(machine: Machine) -> Builder:
     if name is None:
         raise HostError("No known tool builds this host's initramfs.")
     return BUILDERS[name](machine)
+
+
+def _is_staged(machine: Machine, record: InitramfsRecord | None) -> bool:
+    try:
+        if record is None:
+            return not machine.differing(files(machine, [], []))
+        expected = files(machine, record["bindings"], record["blacklist"], _outdated_script(machine, record))
+        return not machine.differing(expected) and _images_hold(machine, record)
+    except (HostError, OSError):
+        return False
+
+
+def _outdated_script(machine: Machine, record: InitramfsRecord | None) -> str | None:
+    if not (record and record["bindings"]):
+        return None
+    return bind_script.outdated_in(machine.read(_builder(machine).SCRIPT_FILE) or "", record["bindings"])
+
+
+def _only_renews_script(
+    machine: Machine, earlier: InitramfsRecord, bindings: list[Binding], blacklist: list[str]
+) -> bool:
+    same = state.without_safeguards(bindings) == earlier["bindings"] and blacklist == earlier["blacklist"]
+    return same and _outdated_script(machine, earlier) is not None and _is_staged(machine, earlier)
 
 
 def _images_hold(machine: Machine, record: InitramfsRecord) -> bool:

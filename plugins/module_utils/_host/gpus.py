@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from typing import TypedDict
 
 from .pci import GPU_VENDORS, Catalogue, Function, is_bridge, slot
@@ -34,6 +35,7 @@ class Hardware(TypedDict):
     virtual_functions: list[Function]
     nvswitches: list[Display]
     neighbours: list[Function]
+    twins: dict[str, list[str]]
 
 
 def classify(functions: list[Function], catalogue: Catalogue) -> Hardware:
@@ -46,16 +48,35 @@ def classify(functions: list[Function], catalogue: Catalogue) -> Hardware:
     addresses = {each["address"] for each in displays + switches}
     slots = set(map(slot, addresses))
     groups = {each["iommu_group"] for each in displays + switches} - {None}
+    neighbours = [
+        each
+        for each in functions
+        if each["address"] not in addresses and (each["iommu_group"] in groups or slot(each["address"]) in slots)
+    ]
     return {
         "gpus": [display for display in displays if _is_gpu(display)],
         "other_displays": [display for display in displays if not _is_gpu(display)],
         "virtual_functions": [each for each in functions if each["physical_function"] in addresses],
         "nvswitches": switches,
-        "neighbours": [
-            each
-            for each in functions
-            if each["address"] not in addresses and (each["iommu_group"] in groups or slot(each["address"]) in slots)
-        ],
+        "neighbours": neighbours,
+        "twins": _twins(neighbours, functions),
+    }
+
+
+def _twins(neighbours: list[Function], functions: list[Function]) -> dict[str, list[str]]:
+    """The devices that could come to a neighbour's address and pass for it. Buses are numbered within a domain."""
+
+    def likeness(function: Function) -> tuple[str, str | None]:
+        return function["address"].partition(":")[0], function["id"]
+
+    alike = defaultdict(list)
+    for function in functions:
+        if not function["physical_function"]:
+            alike[likeness(function)].append(function["address"])
+    return {
+        each["address"]: [address for address in alike[likeness(each)] if address != each["address"]]
+        for each in neighbours
+        if not each["physical_function"]
     }
 
 

@@ -14,7 +14,17 @@ VERSION = 1
 UNDONE = "/run/gpuready/undone.json"
 
 
-class Binding(TypedDict):
+class Safeguards(TypedDict, total=False):
+    """What the boot script needs to tell a device from a look-alike. Releases up to 0.2.1 recorded none."""
+
+    # It may be bound although it is the boot display.
+    console: bool
+    # The GPU for which this foreign device was given up, and where other devices of its model were then.
+    goes_with: str
+    twins: list[str]
+
+
+class Binding(Safeguards):
     address: str
     id: str
     driver: str
@@ -76,6 +86,10 @@ class Undone(TypedDict, total=False):
     bound: list[str]
     # The packages of a driver that was removed.
     driver: list[str]
+
+
+def without_safeguards(bindings: list[Binding]) -> list[Binding]:
+    return [Binding(address=each["address"], id=each["id"], driver=each["driver"]) for each in bindings]
 
 
 def boot_id(machine: Machine) -> str | None:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ...module_utils._boot.loaders import NIXOS
 from ...module_utils._findings import error, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.gpus import Display, is_companion, listed_functions
-from ...module_utils._host.pci import DEVICES, VFIO_PCI, is_vfio
+from ...module_utils._host.pci import DEVICES, VFIO_PCI, Function, is_vfio
 from ...module_utils._host.rebind import Move
-from ...module_utils._host.state import Binding
+from ...module_utils._host.state import Binding, without_safeguards
 from .._inputs.variables import HostVariables
 from .selection import moving_with, name_of
 from .step import Step, rebooted_since
@@ -31,13 +33,14 @@ def plan_bindings(
             if harmless:
                 wanted.setdefault(binding["address"], binding)
 
-    bindings = [wanted[address] for address in sorted(wanted)]
+    bindings = with_safeguards([wanted[address] for address in sorted(wanted)], facts, variables.take_from_host)
     released = {*_addresses(recorded), *facts["undone"].get("bound", [])} - set(wanted)
     lingering = [functions[each] for each in sorted(released & set(functions)) if is_vfio(functions[each]["driver"])]
     step.live = not unbound and not lingering
     if variables.live_bind and facts["iommu"]["active"] and not step.live:
         moves = [Move(address=each["address"], id=each["id"] or "", driver=None) for each in lingering]
-        _plan_live(step, host, facts, variables, moves + [Move(**each) for each in unbound])
+        moves += [Move(address=each["address"], id=each["id"], driver=each["driver"]) for each in unbound]
+        _plan_live(step, host, facts, variables, moves)
     if bindings and facts["vfio"]["available"] is False:
         message = f"Kernel {facts['kernel']} has no vfio-pci."
         step.blockers.append(error("vfio_unavailable", host, message, "Install the full kernel, or its extra modules."))
@@ -46,11 +49,50 @@ def plan_bindings(
         if bindings:
             _tell_what_to_set(step, host, facts, bindings)
         return step
-    if bindings != recorded or not facts["vfio"]["staged"] or (record and not recorded and not record["blacklist"]):
+    if facts["vfio"]["outdated"] and without_safeguards(bindings) == recorded:
+        step.upkeep = {"bindings": bindings}
+    elif bindings != recorded or not facts["vfio"]["staged"] or (record and not recorded and not record["blacklist"]):
         step.work = {"bindings": bindings}
-    settled = not step.work and rebooted_since(record, facts)
+    has_booted = not step.work and rebooted_since(record, facts)
+    step.rebound = has_booted and any(_was_taken_back(functions[each["address"]], facts) for each in unbound)
+    # What the boot itself did not bind, another boot would not bind either.
+    settled = has_booted and not step.rebound
     step.reboot_owed = not (step.live or step.live_work or settled)
     return step
+
+
+def with_safeguards(bindings: list[Binding], facts: Facts, given_up: Collection[str]) -> list[Binding]:
+    addresses = _addresses(bindings)
+    displays = facts["gpus"] + facts["other_displays"] + facts["nvswitches"]
+    guarded = {binding["address"]: binding for binding in without_safeguards(bindings)}
+    for display in displays:
+        if display["address"] not in addresses:
+            continue
+        if display["boot_display"] and display["address"] in given_up:
+            guarded[display["address"]]["console"] = True
+        for address in display["passthrough"]["blocked_by"]:
+            if address in addresses and address in given_up and address in facts["twins"]:
+                guarded[address].setdefault("goes_with", display["address"])
+                guarded[address]["twins"] = facts["twins"][address]
+    return list(guarded.values())
+
+
+def kept_bindings(facts: Facts) -> list[Binding]:
+    """For a rebuild that is made for another reason: the recorded ones, in the form that today's script needs."""
+    record = facts["state"].get("initramfs")
+    recorded = record["bindings"] if record else []
+    return with_safeguards(recorded, facts, _addresses(recorded)) if facts["vfio"]["outdated"] else recorded
+
+
+def _was_taken_back(function: Function, facts: Facts) -> bool:
+    """Of a function that is staged and not on VFIO: whether the boot had put it there."""
+    noted = facts["vfio"]["bound_at_boot"]
+    if noted is not None:
+        return function["address"] in noted
+    # An earlier release's script leaves no note. But NVIDIA's module comes after the boot, unless it is the host's.
+    if function["vendor"] != "nvidia" or function["iommu_group"] is None or facts["host_nvidia_driver"]:
+        return False
+    return function["driver"] == "nvidia" or (function["driver"] is None and facts["loaded_nvidia_driver"] is not None)
 
 
 def _wanted(

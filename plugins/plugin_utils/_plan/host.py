@@ -13,7 +13,7 @@ from ...module_utils._software.facts import Software
 from .. import _names
 from .._inputs.variables import ClusterVariables, HostVariables
 from . import node_profile
-from .bindings import plan_bindings
+from .bindings import kept_bindings, plan_bindings
 from .kernel_args import plan_kernel_args
 from .minikube import plan_minikube
 from .node_profile import Division, Group, Stack
@@ -85,6 +85,8 @@ class HostPlan(TypedDict):
     comes_live: bool
     # What its minikube node advertises.
     minikube: str
+    # Whether the boot bound its GPUs to VFIO, and something has taken one off since. Another boot binds it again.
+    rebound: bool
     reboot_owed: bool
     may_reboot: bool
     reboot_timeout: int
@@ -120,6 +122,7 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "live": False,
         "comes_live": False,
         "minikube": "",
+        "rebound": False,
         "reboot_owed": False,
         "may_reboot": variables.reboot,
         "reboot_timeout": variables.reboot_timeout,
@@ -185,6 +188,7 @@ def plan_host(
         "live": all(step.live for step in steps.values()),
         "comes_live": not owed and not work.keys().isdisjoint(("vfio_live", "driver", "services")),
         "minikube": steps[MINIKUBE].seen if MINIKUBE in steps else "",
+        "rebound": steps[VFIO].rebound,
         "reboot_owed": owed,
     }
 
@@ -217,12 +221,13 @@ def _findings(name: str, facts: Facts, variables: HostVariables, scope: Scope, s
 
 
 def _work(facts: Facts, steps: dict[str, Step]) -> dict[str, dict[str, Any]]:
-    work = {key: step.work for key, step in steps.items() if step.work}
+    work = {key: step.upkeep for key, step in steps.items() if step.upkeep}
+    work |= {key: step.work for key, step in steps.items() if step.work}
     work |= {f"{key}_live": step.live_work for key, step in steps.items() if step.live_work}
     # Bindings and blacklist share one rebuild, and a role that plans only one of them keeps the other.
     if contents := work.pop(VFIO, {}) | work.pop("blacklist", {}):
         record = facts["state"].get("initramfs")
-        kept = {"bindings": record["bindings"] if record else [], "blacklist": record["blacklist"] if record else []}
+        kept = {"bindings": kept_bindings(facts), "blacklist": record["blacklist"] if record else []}
         work["initramfs"] = kept | contents
     return work
 

@@ -17,12 +17,16 @@ BY_HAND = ("boot_loader_unsupported", "initramfs_unsupported")
 class Step:
     # The module's arguments, if the next boot would not yet be as wanted.
     work: dict[str, Any] | None = None
+    # The same, where the next boot is as wanted, but by an earlier release's files. Only a run that writes does it.
+    upkeep: dict[str, Any] | None = None
     # The same, for a change to the running system.
     live_work: dict[str, Any] | None = None
     # Whether the running system can do its job.
     live: bool = True
     # Whether a reboot, after the work, would change the running system.
     reboot_owed: bool = False
+    # Whether something has undone, since the boot, what the boot did.
+    rebound: bool = False
     # What stands in the way of the work. It matters only to a run that would do the work.
     blockers: list[Finding] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
