@@ -126,3 +126,16 @@ def test_the_examples_are_valid(example):
     for host in group["hosts"].values():
         values = group.get("vars", {}) | (host or {})
         assert read_yaml(yaml.safe_dump(values))[1] + misspelt(values, "host") == []
+
+
+def test_the_roles_state_the_limits_that_the_manual_does():
+    manual = dict(
+        re.findall(r"^\| `(\w+)` \|.*up to ([\d,]+)", (CHECKOUT / "docs/variables.md").read_text(), re.MULTILINE)
+    )
+    stated = {
+        (name, limit)
+        for path in CHECKOUT.glob("roles/*/meta/argument_specs.yml")
+        for name, option in yaml.safe_load(path.read_text())["argument_specs"]["main"]["options"].items()
+        for limit in re.findall(r"up to ([\d,]+)", option["description"])
+    }
+    assert stated == set(manual.items())

@@ -81,7 +81,7 @@ argument_specs:
         description: How many pods share each GPU in turn, up to 1,000.
         type: raw
       gpuready_mps:
-        description: How many pods share each GPU through MPS, up to 1,000.
+        description: How many pods share each GPU through MPS, up to 48.
         type: raw
       gpuready_vgpu_profile:
         description: 'A vGPU type such as C(A10-12Q), or the name of a configuration. Default: the manager''s.'

@@ -22,6 +22,9 @@ argument_specs:
         description: The GPUs to pass through.
         type: raw
         default: all
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_vendors:
         description: Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared.
         type: raw

@@ -45,6 +45,9 @@ argument_specs:
         description: Seconds that this may take.
         type: raw
         default: 60
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_vendors:
         description: Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared.
         type: raw
