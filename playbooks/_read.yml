@@ -7,6 +7,7 @@
   hosts: "{{ gpuready_hosts | default(__gpuready_group | default('gpu_nodes')) }}"
   gather_facts: false
   become: true
+  strategy: linear
   tasks:
     - name: Learn what the cluster uses its GPUs for
       gpuready.fleet._observe:
@@ -19,10 +20,17 @@
         ansible_connection: local
         ansible_python_interpreter: "{{ ansible_playbook_python }}"
 
-    - name: Read the host
-      gpuready.fleet._examine:
-        scope: "{{ __gpuready_scope }}"
-      register: __gpuready_host
+    - name: Read the host, or account for it
+      block:
+        - name: Read the host
+          gpuready.fleet._examine:
+            scope: "{{ __gpuready_scope }}"
+          register: __gpuready_host
+      rescue:
+        - name: Account for the host
+          ansible.builtin.import_role:
+            name: gpuready.fleet.preflight
+            tasks_from: unread.yml
 
     - name: Put it all together
       gpuready.fleet._diagnose:

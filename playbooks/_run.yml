@@ -7,6 +7,7 @@
   hosts: "{{ gpuready_hosts | default('gpu_nodes') }}"
   gather_facts: false
   become: true
+  strategy: linear
   tasks:
     - name: Plan
       ansible.builtin.import_role:
@@ -24,6 +25,7 @@
        if '__gpuready_rebooting' in groups | default({}) else '!all' }}
   gather_facts: false
   become: true
+  strategy: linear
   # A play's keywords see no group variables, so the size comes from the plan.
   serial:
     - 1
@@ -44,6 +46,7 @@
   hosts: "{{ gpuready_hosts | default('gpu_nodes') }}"
   gather_facts: false
   become: true
+  strategy: linear
   tasks:
     - name: Plan again
       ansible.builtin.import_role:

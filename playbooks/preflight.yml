@@ -6,6 +6,7 @@
   hosts: "{{ gpuready_hosts | default('gpu_nodes') }}"
   gather_facts: false
   become: true
+  strategy: linear
   check_mode: true
   vars:
     __gpuready_scope: site

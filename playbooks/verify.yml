@@ -6,5 +6,6 @@
   hosts: "{{ gpuready_hosts | default('gpu_nodes') }}"
   gather_facts: false
   become: true
+  strategy: linear
   roles:
     - gpuready.fleet.verify

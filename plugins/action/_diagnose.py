@@ -23,7 +23,8 @@ class ActionModule(Action):
         scope, (variables, findings) = hosts[0]["scope"], self.cluster_variables()
         verdict, files = self._survey(hosts) if scope == "survey" else (self._doctor(hosts, observed), {})
         verdict.cluster_findings += findings
-        return publish(verdict, document(verdict, scope, check_mode=False), variables.report_dir, more=files)
+        report = document(verdict, scope, check_mode=False)
+        return publish(verdict, report, variables.report_dir, more=files, play=self.play_hosts)
 
     def _doctor(self, hosts: list[Json], observed: Json) -> Verdict:
         variables, snapshot = self.cluster_variables()[0], None

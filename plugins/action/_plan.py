@@ -9,16 +9,25 @@ from ansible.constants import LOCALHOST
 from ..module_utils._findings import Finding, error, errors
 from ..module_utils._nested import Json
 from ..plugin_utils._action import PLAN, Action
+from ..plugin_utils._plan import duplicates
 from ..plugin_utils._plan.fleet import FleetPlan, FleetPlanner
+from ..plugin_utils._plan.host import HostPlan
 from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
 from ..plugin_utils._reports.document import failures
 from ..plugin_utils._reports.terminal import finding_lines
 from ..plugin_utils._words import listed
 
+# Under these, hosts do not wait for each other.
+UNORDERED_STRATEGIES = ("free", "host_pinned")
+
 
 class ActionModule(Action):
     def act(self, args: Json) -> Json:
         """With `hosts_done`, the earlier plan is brought up to date with the hosts, or with those that are `moving`."""
+        strategy = self._task.get_play().strategy
+        if strategy.rpartition(".")[2] in UNORDERED_STRATEGIES and len(self.play_hosts.names) > 1:
+            message = f"gpuready.fleet plans all hosts together, which the strategy {strategy} does not allow."
+            return {"failed": True, "msg": f"{message} Set strategy: linear on this play."}
         hosts, hosts_done = self.registered_hosts(self.task_vars["ansible_play_batch"]), bool(args.get("hosts_done"))
         earlier = self.task_vars[PLAN] if hosts_done else {}
         is_outdated = args.get("cluster_changed") or any(host["read_again"] for host in hosts)
@@ -35,7 +44,7 @@ class ActionModule(Action):
             fix = "Look with --check --diff, then pass -e gpuready_teardown_confirm=true."
             findings.append(error("teardown_unconfirmed", "cluster", message, fix))
         findings += _half_read_inventory(self.task_vars["groups"])
-        planner = FleetPlanner([host["plan"] for host in hosts], variables, scope, lambda: self.cluster)
+        planner = FleetPlanner(_host_plans(hosts), variables, scope, lambda: self.cluster)
         fleet = planner.plan(
             [*findings, *_disagreements(hosts)], _standing(hosts, earlier["fleet"]) if earlier else None
         )
@@ -54,6 +63,15 @@ class ActionModule(Action):
             "failures": failures(fleet["host_findings"], fleet["cluster_findings"]),
             "lines": finding_lines(everything),
         }
+
+
+def _host_plans(hosts: list[Json]) -> list[HostPlan]:
+    """With what shows only when the hosts are compared."""
+    plans: dict[str, HostPlan] = {host["plan"]["name"]: host["plan"] for host in hosts}
+    for finding in duplicates.findings(list(plans.values())):
+        plan = plans[finding["subject"]]
+        plans[finding["subject"]] = plan | {"findings": [*plan["findings"], finding]}
+    return list(plans.values())
 
 
 def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:

@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from ansible.errors import AnsibleError
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ..module_utils._findings import Finding, Refusal
 from ..module_utils._nested import Json
+from . import _template_errors
 from ._inputs import variables
 from ._inputs.coerce import plain
 from ._inputs.variables import ClusterVariables, Unresolved
+from ._reports.play import PlayHosts
 
 if TYPE_CHECKING:
     from ._cluster_access import ClusterAccess
@@ -24,6 +27,8 @@ HOST = "__gpuready_host"
 PLAN = "__gpuready_plan"
 # The plan for one batch of Nodes that change their workload.
 MOVE = "__gpuready_move"
+# From this verbosity on, a connection shows what a command has answered.
+TRACING = 3
 
 
 class Action(ActionBase):
@@ -43,13 +48,21 @@ class Action(ActionBase):
 
     @cached_property
     def inputs(self) -> Json:
-        values: Json = {}
-        for name in filter(self.task_vars.__contains__, variables.NAMES):
-            try:
-                values[name] = plain(self._templar.template(self.task_vars[name]))
-            except AnsibleError as problem:
-                values[name] = Unresolved(str(problem).partition("\n")[0])
-        return values | ({"gpuready_state": "absent"} if self.task_vars.get("__gpuready_scope") == "teardown" else {})
+        values = {name: self.resolved(name) for name in variables.NAMES if name in self.task_vars}
+        if self.task_vars.get("__gpuready_scope") == "teardown":
+            values["gpuready_state"] = "absent"
+        return values
+
+    def resolved(self, variable: str) -> Any:
+        try:
+            return plain(self._templar.template(self.task_vars[variable]))
+        except AnsibleError as problem:
+            return Unresolved(_template_errors.cause(problem))
+
+    @cached_property
+    def play_hosts(self) -> PlayHosts:
+        names = list(self.task_vars["ansible_play_hosts_all"])
+        return PlayHosts(names, frozenset(names).difference(self.task_vars["ansible_play_hosts"]))
 
     @property
     def fleet(self) -> Json:
@@ -75,11 +88,18 @@ class Action(ActionBase):
         return variables.read(ClusterVariables, self.inputs, "cluster")
 
     def registered_hosts(self, names: Iterable[str]) -> list[Json]:
-        return [self.task_vars["hostvars"].raw_get(name)[HOST] for name in names]
+        """Without the hosts on which a task has failed. The report lists those all the same."""
+        remaining = [name for name in names if name not in self.play_hosts.dropped]
+        results = [self.task_vars["hostvars"].raw_get(name).get(HOST, {}) for name in remaining]
+        return [result for result in results if "plan" in result]
 
     def module(self, name: str, args: Json) -> Json:
-        # A module would write its arguments to the system log, and a connection would show its answer at -vvv.
-        holders = (self._task, self._play_context, self._connection._play_context)
+        # A module would write its arguments to the system log.
+        holders = [self._task]
+        if max(Display().verbosity, Display().log_verbosity) >= TRACING:
+            # A connection that hides the module's answer also hides why it has failed, so it is tried openly first.
+            self._low_level_execute_command("true", sudoable=False)
+            holders += [self._play_context, self._connection._play_context]
         settings = [holder.no_log for holder in holders]
         try:
             for holder in holders:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import cast
 
 from ansible.errors import AnsibleError
@@ -11,9 +12,10 @@ from ..module_utils._host.facts import Facts
 from ..module_utils._host.machine import Machine
 from ..module_utils._host.state import boot_id
 from ..module_utils._nested import Json
-from ._action import Action
+from . import _sealing, _template_errors
+from ._action import HOST, Action
 from ._inputs import variables
-from ._inputs.variables import ClusterVariables, HostVariables
+from ._inputs.variables import ClusterVariables, HostVariables, Unresolved
 from ._plan.host import HostPlan, Reading, plan_host, unread_host
 from ._plan.reboots import asks_for_reboot
 from ._plan.scope import MINIKUBE, Scope, scope_for
@@ -29,6 +31,12 @@ class HostAction(Action):
     def name(self) -> str:
         return str(self.task_vars["inventory_hostname"])
 
+    @cached_property
+    def inputs(self) -> Json:
+        """A task without `scope` goes on with an earlier plan. In a handler it sees another role's parameters."""
+        carried = None if "scope" in self._task.args else self.task_vars[HOST]["inputs"]
+        return _sealing.unsealed(carried) if carried else super().inputs
+
     def host_variables(self) -> tuple[HostVariables, list[Finding]]:
         return variables.read(HostVariables, self.inputs, self.name)
 
@@ -42,9 +50,8 @@ class HostAction(Action):
             self.reading = self._read(host, scope, cluster)
         except Refusal as refusal:
             return unread_host(name, host, [*findings, refusal.finding])
-        aliases = (
-            [str(self._templar.template(self.task_vars["ansible_host"]))] if "ansible_host" in self.task_vars else []
-        )
+        address = self.resolved("ansible_host") if "ansible_host" in self.task_vars else None
+        aliases = [] if address is None or isinstance(address, Unresolved) else [str(address)]
         if scope.examines:
             facts = self.reading["facts"]
             self.infer(facts, list(filter(None, [host.node_name, name, facts["hostname"], *aliases])))
@@ -69,6 +76,8 @@ class HostAction(Action):
             result = self.module(f"gpuready.fleet.{module}", {"root": self.host_variables()[0].root, **args})
         except AnsibleError as problem:
             message = " ".join(str(problem).split())
+            if _template_errors.is_behind(problem):
+                message = f"One of its ansible_ variables cannot be used: {_template_errors.cause(problem)}."
             raise Refusal(
                 "host_unreachable", self.name, message, "Check the connection and privilege escalation."
             ) from None
@@ -95,13 +104,16 @@ class HostAction(Action):
         plan["findings"] += problems
         unfinished = "" if plan["live"] or plan["reboot_owed"] else "Its GPUs are not as planned."
         failure = " ".join(map(sentence, errors(plan["findings"])))
+        fingerprints = variables.fingerprints(self.cluster_variables()[0])
         return {
             "scope": scope,
+            # Only a reboot takes a plan beyond the role that has made it.
+            "inputs": _sealing.sealed(self.inputs) if plan["reboot_owed"] else None,
             "plan": plan,
             "read_again": read_again,
             "rebooted": rebooted,
             "problems": problems,
-            "fingerprints": variables.fingerprints(self.cluster_variables()[0]),
+            "fingerprints": {name: _sealing.blinded(each) for name, each in fingerprints.items()},
             "failure": failure,
             # What stops further reboots, if it is still so after this host's.
             "trouble": "" if self._task.check_mode else failure or unfinished,

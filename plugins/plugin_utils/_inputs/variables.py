@@ -199,14 +199,14 @@ def ambiguous_state(values: Mapping[str, Any], subject: str) -> list[Finding]:
 
 
 def fingerprints(variables: ClusterVariables) -> dict[str, str]:
-    """Lets hosts be compared without passing on their Helm values, which may hold secrets."""
+    """Lets hosts be compared. A password could be guessed from its fingerprint, so none is shown as it is."""
 
     def ordered(value: Any) -> Any:
-        if isinstance(value, KubevirtSettings):
+        if isinstance(value, KubevirtSettings | PullSecret):
             return ordered(vars(value))
         if isinstance(value, dict):
             return sorted((key, ordered(item)) for key, item in value.items())
-        return list(map(ordered, value)) if isinstance(value, list) else value
+        return list(map(ordered, value)) if isinstance(value, list | tuple) else value
 
     return {
         PREFIX + name: hashlib.sha256(repr(ordered(value)).encode()).hexdigest()[:12]

@@ -9,18 +9,29 @@ from ...module_utils._findings import Finding, error, sentence
 from ...module_utils._nested import Json
 from .._verify.chains import Verdict
 from . import document, files, terminal
+from .play import PlayHosts, completed
 
 
 def publish(
-    verdict: Verdict, report: Json, folder: str, shown: Iterable[Finding] = (), more: dict[str, str] | None = None
+    verdict: Verdict,
+    report: Json,
+    folder: str,
+    shown: Iterable[Finding] = (),
+    more: dict[str, str] | None = None,
+    *,
+    play: PlayHosts | None = None,
 ) -> Json:
     """`shown` are findings that the terminal has had already, and `more` are further files."""
-    findings, cluster = list(report["findings"]), list(verdict.cluster_findings)
+    if play:
+        report = completed(report, play, folder)
+    findings = list(report["findings"])
+    cluster = list(verdict.cluster_findings)
     try:
         files.write(Path(folder), report, more or {})
     except OSError as problem:
         cluster.append(error("report_unwritable", "controller", f"{problem}.", "Set gpuready_report_dir."))
         findings.append(cluster[-1])
+        report = report | {"ok": False, "findings": findings}
     known = set(map(sentence, shown))
     return {
         "failures": document.failures({result.plan["name"]: result.findings for result in verdict.hosts}, cluster),

@@ -1,7 +1,20 @@
 ---
+- name: Put the hosts into batches
+  gpuready.fleet._reboot_order:
+  register: __gpuready_reboot_order
+  run_once: true
+  listen: Reboot for gpuready.fleet
+
+- name: Go on with the plan of the role that asked
+  ansible.builtin.set_fact:
+    __gpuready_host: "{{ __gpuready_reboot_request.host }}"
+    __gpuready_plan: "{{ __gpuready_reboot_request.plan }}"
+    __gpuready_reboot_request: null
+  listen: Reboot for gpuready.fleet
+
 - name: Reboot in batches
   ansible.builtin.include_tasks: reboot_batch.yml
-  loop: "{{ __gpuready_plan.fleet.batches }}"
+  loop: "{{ __gpuready_reboot_order.batches }}"
   loop_control:
     loop_var: __gpuready_batch
   listen: Reboot for gpuready.fleet

@@ -1,8 +1,13 @@
 ---
-- name: Read the host
-  gpuready.fleet._discover:
-    scope: "{{ __gpuready_scope }}"
-  register: __gpuready_host
+- name: Read the host, or account for it
+  block:
+    - name: Read the host
+      gpuready.fleet._discover:
+        scope: "{{ __gpuready_scope }}"
+      register: __gpuready_host
+  rescue:
+    - name: Account for the host
+      ansible.builtin.import_tasks: unread.yml
 
 - name: Plan the run
   gpuready.fleet._plan:

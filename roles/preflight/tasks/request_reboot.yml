@@ -9,6 +9,14 @@
   vars:
     __gpuready_rebooting: "{{ __gpuready_plan.fleet.busy[inventory_hostname] | default(false) }}"
 
+# A handler sees only the parameters and results of the play's last role.
+- name: Keep this role's plan for the reboot
+  ansible.builtin.set_fact:
+    __gpuready_reboot_request:
+      host: "{{ __gpuready_host }}"
+      plan: "{{ __gpuready_plan }}"
+  when: __gpuready_host.plan.reboot_owed and __gpuready_plan.fleet.busy[inventory_hostname] | default(false)
+
 - name: Lift the cordon of an interrupted run
   ansible.builtin.include_tasks: uncordon.yml
   when: inventory_hostname in __gpuready_plan.fleet.uncordoning
