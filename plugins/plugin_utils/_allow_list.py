@@ -13,9 +13,8 @@ from ..module_utils._cluster.kubevirt_rows import (
     NAME,
     PCI,
     SELECTOR,
+    RowIndex,
     Rows,
-    clash,
-    identity,
 )
 from ..module_utils._nested import Json
 from . import _names
@@ -69,13 +68,11 @@ def default_rows(variant: str, plugin: Version, *, operator: bool) -> Rows:
 
 def without(rows: Rows, preferred: Rows) -> Rows:
     """The rows that none of the preferred ones repeats or clashes with."""
-
-    def displaced(kind: str, row: Json) -> bool:
-        return any(
-            identity(kind, row) == identity(kind, each) or clash(kind, row, each) for each in preferred.get(kind, [])
-        )
-
-    return {kind: [row for row in listed if not displaced(kind, row)] for kind, listed in rows.items()}
+    kept = {}
+    for kind, listed in rows.items():
+        others = RowIndex(kind, preferred.get(kind, []))
+        kept[kind] = [row for row in listed if not others.permits(row) and others.rival(row) is None]
+    return kept
 
 
 def appended(first: Rows, then: Rows) -> Rows:

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from .._findings import Finding, error, warning
 from .._nested import Json, dig
-from . import records
-from .kubevirt_rows import MDEV_CONFIGURATION, NAME, SELECTOR, Rows, clash, describe, identity, selector
+from . import kubevirt_record, records
+from .kubevirt_rows import MDEV_CONFIGURATION, NAME, SELECTOR, RowIndex, Rows, describe, identity
 
 GATES = "featureGates"
 NO_OWNER = "module"
@@ -50,7 +50,7 @@ class Merge:
         self.kubevirt, self.request, self.vm_devices = kubevirt, request, vm_devices
         self.subject = subject_of(kubevirt)
         self.configuration: Json = dig(kubevirt, "spec.configuration", {})
-        self.record = records.load(dig(kubevirt, "metadata.annotations", {}), self.subject)
+        self.record = kubevirt_record.load(kubevirt, self.subject)
         owners: Json = self.record.setdefault("added", {})
         self.ours: Json = owners.setdefault(request.owner or NO_OWNER, {})
         self.findings: list[Finding] = []
@@ -85,28 +85,26 @@ class Merge:
 
     def _rows(self, kind: str, current: list[Json]) -> list[Json]:
         required, optional = self.request.rows.get(kind, []), self.request.optional_rows.get(kind, [])
-        optional = [row for row in optional if not any(self._clash(kind, row, each) for each in required)]
+        needed = RowIndex(kind, required, keyed=self.keyed)
+        optional = [row for row in optional if needed.rival(row) is None]
         ours = {identity(kind, row) for row in self.ours.get(kind, [])}
         asked = {identity(kind, row) for row in required + optional}
         outdated = (ours - asked if self.request.owner else set()) if self.request.present else ours & asked
-        rows = self._without(kind, current, outdated)
+        rows = RowIndex(kind, self._without(kind, current, outdated), keyed=self.keyed)
         for row in optional + required if self.request.present else []:
-            if identity(kind, row) in {identity(kind, each) for each in rows if not each.get("disabled")}:
+            if rows.permits(row):
                 continue
-            rival = next((each for each in rows if self._clash(kind, row, each)), None)
+            rival = rows.rival(row)
             if rival is None:
                 rows.append(row)
                 ours.add(identity(kind, row))
-            elif row in required:
+            elif needed.permits(row):
                 has = "has disabled" if rival.get("disabled") else "permits"
                 message = f"It {has} {describe(kind, rival)}, which clashes with {describe(kind, row)}."
                 fix = "Remove or correct the existing row, once no VM uses it."
                 self.findings.append(error("kubevirt_row_conflict", self.subject, message, fix))
-        self.ours[kind] = [row for row in rows if identity(kind, row) in ours]
-        return rows
-
-    def _clash(self, kind: str, one: Json, other: Json) -> bool:
-        return clash(kind, one, other) or (self.keyed and selector(kind, one) == selector(kind, other))
+        self.ours[kind] = [row for row in rows.rows if identity(kind, row) in ours]
+        return rows.rows
 
     def _without(self, kind: str, current: list[Json], outdated: set[tuple[str, str, bool]]) -> list[Json]:
         leaving = [row for row in current if identity(kind, row) in outdated]
@@ -119,7 +117,8 @@ class Merge:
             self.findings.append(
                 warning("kubevirt_row_in_use", self.subject, message, "Take the device off those VMs.")
             )
-        return [row for row in current if row not in leaving or row in in_use]
+        removed = outdated - {identity(kind, row) for row in in_use}
+        return [row for row in current if identity(kind, row) not in removed]
 
     def _mdev_configuration(self, current: Json) -> Json:
         wanted = self.request.mdev_configuration if self.request.present else {}
@@ -155,7 +154,7 @@ class Merge:
             for owner, added in self.record["added"].items()
         }
         self.record["added"] = {owner: added for owner, added in owners.items() if added}
-        annotations = {records.ANNOTATION: records.dump(self.record) if self.record["added"] else None}
+        annotations = {records.ANNOTATION: kubevirt_record.dump(self.record) if self.record["added"] else None}
         return {
             "metadata": {"resourceVersion": self.kubevirt["metadata"]["resourceVersion"], "annotations": annotations},
             "spec": {"configuration": configuration},

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from .._findings import Refusal, error, warning
 from .._nested import Json, dig
-from . import hyperconverged, records
+from . import hyperconverged, kubevirt_record
 from .kubevirt_merge import GATES, Change, Merge, Request, VmDevices, subject_of
 from .kubevirt_rows import MDEV_CONFIGURATION, MDEV_GATE
 
@@ -41,7 +41,7 @@ def target(kubevirt: Json) -> Json:
 
 
 def record(kubevirt: Json) -> Json:
-    return records.load(dig(target(kubevirt), "metadata.annotations", {}), subject_of(target(kubevirt)))
+    return kubevirt_record.load(target(kubevirt), subject_of(target(kubevirt)))
 
 
 def is_owned_by_hco(kubevirt: Json) -> bool:
@@ -81,12 +81,8 @@ def _merge_for_hco(kubevirt: Json, request: Request, vm_devices: VmDevices) -> C
         change.patch["spec"] = hyperconverged.spec_patch(resource, change.patch["spec"]["configuration"])
     in_force = dig(kubevirt, f"spec.configuration.developerConfiguration.{GATES}", [])
     if request.present and (missing := [gate for gate in request.gates if gate not in (*settable, *in_force)]):
-        path = f"/spec/configuration/developerConfiguration/{GATES}/-"
-        patch = json.dumps([{"op": "add", "path": path, "value": gate} for gate in missing])
         message = f"HCO has no setting for the gate {', '.join(missing)}."
-        fix = (
-            f"If you accept that HCO then calls itself tainted, annotate it: {hyperconverged.PATCH_ANNOTATION}={patch}"
-        )
+        fix = hyperconverged.gate_fix(kubevirt, missing)
         change.findings.append(error("kubevirt_gate_disabled", subject_of(resource), message, fix))
     return change
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any
 
 from ansible.module_utils.parsing.convert_bool import boolean
@@ -73,6 +75,46 @@ def clash(kind: str, one: Json, other: Json) -> bool:
     if name == other_name:
         return external != other_external
     return device == other_device and not (external and other_external)
+
+
+class RowIndex:
+    """One list of rows, in which a row's twin or rival is found without a pass over them all."""
+
+    def __init__(self, kind: str, rows: Iterable[Json] = (), *, keyed: bool = False) -> None:
+        """With `keyed`, as in HCO, a list holds one row for each selector."""
+        self._kind = kind
+        self._keyed = keyed
+        self.rows: list[Json] = []
+        self._in_force: set[tuple[str, str, bool]] = set()
+        # The position of the first row with each name and provider; and by selector and provider, with each name.
+        self._by_name: dict[tuple[str, bool], int] = {}
+        self._by_device: dict[tuple[str, bool], dict[str, int]] = defaultdict(dict)
+        for row in rows:
+            self.append(row)
+
+    def append(self, row: Json) -> None:
+        device, name, external = identity(self._kind, row)
+        self._by_name.setdefault((name, external), len(self.rows))
+        self._by_device[device, external].setdefault(name, len(self.rows))
+        if not row.get("disabled"):
+            self._in_force.add((device, name, external))
+        self.rows.append(row)
+
+    def permits(self, row: Json) -> bool:
+        return identity(self._kind, row) in self._in_force
+
+    def rival(self, row: Json) -> Json | None:
+        """The first row that clashes with it."""
+        device, name, external = identity(self._kind, row)
+        positions = [self._by_name.get((name, not external))]
+        for other_external in (False, True):
+            same_device = self._by_device.get((device, other_external), {})
+            if self._keyed:
+                positions.append(next(iter(same_device.values()), None))
+            elif not (external and other_external):
+                positions.append(next((position for other, position in same_device.items() if other != name), None))
+        first = min((each for each in positions if each is not None), default=None)
+        return None if first is None else self.rows[first]
 
 
 def describe(kind: str, row: Json) -> str:

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import re
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 
-from .._findings import Finding, error, warning
+from .._findings import Finding, Refusal, error, warning
 from .._nested import Json, dig
 from . import objects
 from .api import Api
 from .drain import condition
+from .kubevirt_api import read_kubevirts
 
 GOAL = {"Pod": "Succeeded", "VirtualMachineInstance": "Running"}
 # So long without a free GPU means that they are in use, which is no fault.
 UNSCHEDULABLE_SECONDS = 30
 REMOVAL_SECONDS = 120
+# With this gate KubeVirt mounts a containerDisk as an image volume.
+IMAGE_VOLUME = "ImageVolume"
+IMAGE_VOLUME_SINCE = {"KubeVirt": (1, 9), "Kubernetes": (1, 35)}
 
 
 def run(api: Api, resources: list[Json], timeout: int) -> dict[str, Finding | None]:
@@ -29,8 +34,33 @@ def run(api: Api, resources: list[Json], timeout: int) -> dict[str, Finding | No
         for resource in (each for each in resources if each["kind"] in GOAL):
             while (outcome := _outcome(resource, api.find(resource), time.monotonic() - started, timeout)) is None:
                 time.sleep(1)
-            findings[objects.title(resource)] = next(iter(outcome), None)
+            finding = next(iter(outcome), None)
+            if finding and finding["code"] == "workload_failed" and resource["kind"] != "Pod":
+                with suppress(Refusal):
+                    finding["fix"] = image_volume_fix(read_kubevirts(api), api.get("/version")) or finding["fix"]
+            findings[objects.title(resource)] = finding
         return findings
+
+
+def image_volume_fix(kubevirts: list[Json], kubernetes: Json) -> str | None:
+    """For a cluster in which, by default, no VM starts from a containerDisk."""
+    cluster = _series(kubernetes.get("gitVersion"))
+    if not (kubevirts and cluster) or cluster >= IMAGE_VOLUME_SINCE["Kubernetes"]:
+        return None
+    gates = dig(kubevirts[0], "spec.configuration.developerConfiguration", {})
+    by_default = _series(kubevirts[0].get("version")) >= IMAGE_VOLUME_SINCE["KubeVirt"]
+    if IMAGE_VOLUME in dig(gates, "featureGates", []):
+        remedy = "Take it out of KubeVirt's featureGates and add it to disabledFeatureGates"
+    elif by_default and IMAGE_VOLUME not in dig(gates, "disabledFeatureGates", []):
+        remedy = "Add it to KubeVirt's disabledFeatureGates"
+    else:
+        return None
+    cause = f"KubeVirt's gate {IMAGE_VOLUME} is on, and before Kubernetes 1.35 that breaks every containerDisk."
+    return f"{cause} {remedy}, or upgrade Kubernetes."
+
+
+def _series(version: str | None) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version or "")[:2]))
 
 
 def _remove(api: Api, resources: list[Json]) -> None:

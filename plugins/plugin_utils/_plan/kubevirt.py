@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from ...module_utils._cluster import kubevirt_owners
+from ...module_utils._cluster import hyperconverged, kubevirt_owners
 from ...module_utils._cluster.kubevirt_merge import Change, Request, subject_of
 from ...module_utils._cluster.kubevirt_rows import (
     EXTERNAL,
@@ -167,7 +167,10 @@ def _version_findings(context: Context, kubevirt: Json) -> Iterator[Finding]:
     disabled = dig(kubevirt, "spec.configuration.developerConfiguration.disabledFeatureGates", [])
     if context.variables.vfio_owner == "dra" and table.DRA_GATE in disabled:
         message = f"The gate {table.DRA_GATE} is needed, but is listed in disabledFeatureGates."
-        yield error("kubevirt_gate_disabled", SUBJECT, message, "Take it off that list.")
+        fix = "Take it off that list."
+        if "hyperconverged" in kubevirt:
+            fix = hyperconverged.gate_fix(kubevirt, [table.DRA_GATE])
+        yield error("kubevirt_gate_disabled", SUBJECT, message, fix)
 
 
 def _strays(change: Change, fleet: Rows) -> Iterator[Finding]:
