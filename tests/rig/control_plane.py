@@ -2,13 +2,15 @@
 
 import base64
 import datetime
+import http.client
 import ipaddress
 import json
 import secrets
 import ssl
 import subprocess
+import threading
+import time
 import urllib.error
-import urllib.request
 from contextlib import ExitStack, contextmanager
 
 from cryptography import x509
@@ -19,6 +21,17 @@ from tests.rig.processes import free_ports, wait_until
 from tests.rig.toolchain import KUBERNETES, kubernetes_bin
 
 PEM = serialization.Encoding.PEM
+# What the API server makes for itself, a moment after it has begun to answer.
+BUILT_IN = [
+    "/api/v1/namespaces/default",
+    "/api/v1/namespaces/kube-system",
+    "/apis/scheduling.k8s.io/v1/priorityclasses/system-node-critical",
+]
+# The API server hangs up on a connection that has been idle for 90 seconds.
+IDLE_SECONDS = 60
+# The node lifecycle controller would mark a Node without a real kubelet as unreachable, and tests set the status of
+# disruption budgets themselves.
+CONTROLLERS = "daemonset deployment replicaset job garbagecollector namespace serviceaccount resource-claim-controller"
 
 
 def write_certificate(folder):
@@ -45,17 +58,33 @@ class ControlPlane:
         self.folder, self.kubeconfig = folder, folder / "admin.kubeconfig"
         config = json.loads(self.kubeconfig.read_text())
         self.server, self._token = config["clusters"][0]["cluster"]["server"], config["users"][0]["user"]["token"]
-        tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=folder / "server.crt"))
-        self._opener = urllib.request.build_opener(tls, urllib.request.ProxyHandler({}))
+        self._trust = ssl.create_default_context(cafile=folder / "server.crt")
+        # Each thread keeps its connection: a handshake costs more than most requests.
+        self._own = threading.local()
 
     def request(self, method, path, body=None):
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": kind}
-        data = None if body is None else json.dumps(body).encode()
-        with self._opener.open(
-            urllib.request.Request(self.server + path, data, headers, method=method), timeout=30
-        ) as reply:
-            return json.load(reply)
+        connection = self._connection()
+        try:
+            connection.request(method, path, None if body is None else json.dumps(body).encode(), headers)
+            reply = connection.getresponse()
+            answer = reply.read()
+        except OSError:
+            connection.close()
+            raise
+        if reply.status >= http.HTTPStatus.BAD_REQUEST:
+            raise urllib.error.HTTPError(path, reply.status, f"{method} {path}: {answer.decode()}", reply.headers, None)
+        return json.loads(answer)
+
+    def _connection(self):
+        if not hasattr(self._own, "connection"):
+            address = self.server.removeprefix("https://")
+            self._own.connection = http.client.HTTPSConnection(address, timeout=30, context=self._trust)
+        elif time.monotonic() - self._own.last_used > IDLE_SECONDS:
+            self._own.connection.close()
+        self._own.last_used = time.monotonic()
+        return self._own.connection
 
     def get(self, path):
         try:
@@ -137,7 +166,7 @@ def control_plane(folder, *, scheduling=False, gates="", scheduler_gates=None, v
         etcd, peer = f"http://127.0.0.1:{etcd}", f"http://127.0.0.1:{peer}"
         start(
             "etcd",
-            f"""--data-dir=etcd --listen-client-urls={etcd} --advertise-client-urls={etcd}
+            f"""--data-dir=etcd --unsafe-no-fsync --listen-client-urls={etcd} --advertise-client-urls={etcd}
             --listen-peer-urls={peer} --initial-advertise-peer-urls={peer} --initial-cluster=default={peer}""",
         )
         # This etcd cannot report watch progress, which the watch cache needs.
@@ -151,15 +180,11 @@ def control_plane(folder, *, scheduling=False, gates="", scheduler_gates=None, v
             --disable-admission-plugins=TaintNodesByCondition,ServiceAccount
             --audit-policy-file=audit-policy.json --audit-log-path=audit.log --feature-gates={gates}""",
         )
-        wait_until(
-            lambda: answers("/api/v1/namespaces/default") and answers("/api/v1/namespaces/kube-system"),
-            "the API server",
-        )
+        wait_until(lambda: all(map(answers, BUILT_IN)), "the API server")
         if scheduling:
             client = "--kubeconfig=admin.kubeconfig --secure-port=0 --leader-elect=false"
             start("kube-scheduler", f"{client} --feature-gates={gates if scheduler_gates is None else scheduler_gates}")
-            # The node lifecycle controller would mark a Node without a kubelet as unreachable.
-            controllers = "--controllers=*,-node-lifecycle-controller --flex-volume-plugin-dir=flex"
+            controllers = f"--controllers={','.join(CONTROLLERS.split())} --kube-api-qps=200 --kube-api-burst=200"
             start("kube-controller-manager", f"{client} --feature-gates={gates} {controllers}")
             wait_until(lambda: answers("/api/v1/namespaces/default/serviceaccounts/default"), "the controller-manager")
         plane.processes = started

@@ -17,6 +17,7 @@ from tests.rig import toolchain
 from tests.rig.control_plane import control_plane
 from tests.rig.processes import wait_until
 from tests.rig.recorded_host import RecordedHost
+from tests.rig.stand_ins.cluster.workload_controllers import CONTROL_PLANE
 from tests.rig.stand_ins.controllers import Controllers
 
 CHARTS = Path(__file__).parent / "stand_ins/charts"
@@ -54,7 +55,7 @@ class Run:
 class Fleet:
     def __init__(self, folder, plane=None):
         self.folder, self.plane, self.hosts, self.host_variables = folder, plane, {}, {}
-        self.controllers = Controllers(plane, folder / "hosts")
+        self.controllers = Controllers(plane)
         self.environment = toolchain.environment(folder)
         if plane:
             self.environment["KUBECONFIG"] = str(plane.folder / "user.kubeconfig")
@@ -69,7 +70,7 @@ class Fleet:
             "gpuready_dra_chart": str(CHARTS / "dra-driver-nvidia-gpu"),
             "gpuready_amd_chart": str(CHARTS / "amd-gpu"),
             "gpuready_intel_source": str(CHARTS / "intel-gpu-plugin"),
-            "gpuready_wait_timeout": 30,
+            "gpuready_wait_timeout": 60,
         }
 
     def add_to_path(self, folder):
@@ -83,16 +84,33 @@ class Fleet:
             self.add_node(name)
         return self.hosts[name]
 
-    def add_node(self, name):
+    def add_node(self, name, host=None, *, labels=None, taints=None):
+        """Its kubelet runs on the recorded host `host`, or on the one of its own name, if there is one."""
+        kubelet = self.controllers.add_kubelet(name, self.folder / "hosts" / (host or name))
+        own = {"kubernetes.io/arch": "amd64", "kubernetes.io/os": "linux", "kubernetes.io/hostname": name}
         room = {"cpu": "64", "memory": "256Gi", "pods": "110"}
         status = {"capacity": room, "allocatable": room, "conditions": [{"type": "Ready", "status": "True"}]}
-        self.plane.create("/api/v1/nodes", {"metadata": {"name": name}, "status": status})
+        status["nodeInfo"] = kubelet.machine.identity() | {"containerRuntimeVersion": "containerd://2.1.4"}
+        metadata = {"name": name, "labels": own | (labels or {})}
+        self.plane.create("/api/v1/nodes", {"metadata": metadata, "spec": {"taints": taints}, "status": status})
 
-    def reboot(self, *names):
+    def add_control_node(self):
+        """It has no GPUs and no host, and takes only the pods that tolerate a control plane, as the operator's does."""
+        self.add_node("control", labels={CONTROL_PLANE: ""}, taints=[{"key": CONTROL_PLANE, "effect": "NoSchedule"}])
+
+    def use_upstream_operator(self, operator):
+        self.controllers.operator = operator.play
+        self.variables["gpuready_operator_chart"] = str(operator.copy_chart(self.folder / "upstream"))
+        self.variables["gpuready_wait_timeout"] = 120
+
+    def reboot(self, *names, settle=True):
+        """Without `settle`, the kubelets have noticed when it returns, but their pods are still starting."""
         with self.controllers.lock:
             for name in names:
                 self.hosts[name].boot()
-            if self.plane:
+            if self.plane and settle:
+                self.controllers.settle()
+            elif self.plane:
                 self.controllers.reconcile()
 
     def add_crd(self, group, kind, scope="Namespaced"):
@@ -170,6 +188,8 @@ class Fleet:
             finally:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGTERM)
+        if self.controllers.failure:
+            raise self.controllers.failure
         run = Run(process.returncode, output, json.loads(report.read_text()) if report.exists() else None)
         if run.report:
             jsonschema.validate(run.report, json.loads((toolchain.CHECKOUT / "docs/report.schema.json").read_text()))
@@ -177,8 +197,15 @@ class Fleet:
 
 
 @contextmanager
-def fleet_with_cluster(folder, **options):
+def fleet_with_cluster(folder, *, control_node=True, upstream_operator=None, **options):
+    """Upstream's operator needs the real scheduler and controller-manager, and so brings them."""
+    if upstream_operator:
+        options["scheduling"] = True
     with control_plane(folder / "control-plane", **options) as plane:
         fleet = Fleet(folder, plane)
+        if control_node:
+            fleet.add_control_node()
+        if upstream_operator:
+            fleet.use_upstream_operator(upstream_operator)
         with fleet.controllers.running():
             yield fleet

@@ -1,18 +1,39 @@
 """Pods, disruption budgets and VMs for a drain to meet."""
 
-OWNER = {"apiVersion": "apps/v1", "name": "owner", "uid": "1", "controller": True}
+# A garbage collector leaves a pod alone while it does not know the API of its owner.
+OWNER = {"apiVersion": "stand-ins.example/v1", "name": "owner", "uid": "1", "controller": True}
 PODS = "/api/v1/namespaces/default/pods"
+CLAIMS = "/apis/resource.k8s.io/v1/namespaces/default/resourceclaims"
 BUDGETS = "/apis/policy/v1/namespaces/default/poddisruptionbudgets"
 
 
-def add_pod(fleet, name, node, owner="ReplicaSet"):
+def add_pod(fleet, name, node, owner="ReplicaSet", gpus=0, claim=False):
+    """A running pod. With `claim`, it holds the first device of the Node's DRA plugin."""
     metadata = {"name": name, "labels": {"app": name}, "ownerReferences": [OWNER | {"kind": owner}] if owner else []}
-    fleet.plane.create(
-        PODS, {"metadata": metadata, "spec": {"nodeName": node, "containers": [{"name": "c", "image": "c"}]}}
-    )
+    container = {"name": "c", "image": "c", "resources": {"limits": {"nvidia.com/gpu": str(gpus)} if gpus else {}}}
     status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-    fleet.plane.patch(f"{PODS}/{name}/status", {"status": status})
+    claims = [{"name": "gpu", "resourceClaimName": name}] if claim else []
+    spec = {"nodeName": node, "containers": [container], "resourceClaims": claims}
+    with fleet.controllers.lock:
+        pod = fleet.plane.create(PODS, {"metadata": metadata, "spec": spec})
+        if claim:
+            allocate_claim(fleet, pod)
+        fleet.plane.patch(f"{PODS}/{name}/status", {"status": status})
     return f"{PODS}/{name}"
+
+
+def allocate_claim(fleet, pod):
+    """In place of the scheduler. The claim has the pod's name."""
+    name, node = pod["metadata"]["name"], pod["spec"]["nodeName"]
+    request = {"name": "gpu", "exactly": {"deviceClassName": "gpu.nvidia.com"}}
+    fleet.plane.create(CLAIMS, {"metadata": {"name": name}, "spec": {"devices": {"requests": [request]}}})
+    result = {"request": "gpu", "driver": "gpu.nvidia.com", "pool": node, "device": "gpu-0"}
+    on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}
+    status = {
+        "allocation": {"devices": {"results": [result]}, "nodeSelector": {"nodeSelectorTerms": [on_node]}},
+        "reservedFor": [{"resource": "pods", "name": name, "uid": pod["metadata"]["uid"]}],
+    }
+    fleet.plane.patch(f"{CLAIMS}/{name}/status", {"status": status})
 
 
 def set_budget(fleet, app, allowed):
@@ -46,22 +67,3 @@ def add_running_vm(fleet, name, node, *, strategy=None, migratable=False, gpu=No
     }
     fleet.plane.create(path, vm | {"spec": spec, "status": status if node else {"phase": "Pending"}})
     return f"{path}/{name}"
-
-
-def add_crashing_pod(fleet, daemon_set, node, reason="CrashLoopBackOff", namespace="gpu-operator"):
-    collection, spec = (
-        f"/apis/apps/v1/namespaces/{namespace}/daemonsets",
-        {"containers": [{"name": "main", "image": "c"}]},
-    )
-    if not fleet.plane.get(f"{collection}/{daemon_set}"):
-        template = {"metadata": {"labels": {"app": daemon_set}}, "spec": spec}
-        body = {"selector": {"matchLabels": {"app": daemon_set}}, "template": template}
-        fleet.plane.create(collection, {"metadata": {"name": daemon_set}, "spec": body})
-    metadata = {"name": f"{daemon_set}-{node}", "ownerReferences": [OWNER | {"kind": "DaemonSet", "name": daemon_set}]}
-    container = {"name": "main", "image": "c", "imageID": "", "ready": False, "restartCount": 3}
-    status = {"phase": "Running", "containerStatuses": [container | {"state": {"waiting": {"reason": reason}}}]}
-    with fleet.controllers.lock:
-        fleet.plane.create(
-            f"/api/v1/namespaces/{namespace}/pods", {"metadata": metadata, "spec": spec | {"nodeName": node}}
-        )
-        fleet.plane.patch(f"/api/v1/namespaces/{namespace}/pods/{metadata['name']}/status", {"status": status})

@@ -41,7 +41,7 @@ def rebooting(fleet, before_boot=lambda name: None):
                 if (host.root / "asked").exists():
                     order.append(name)
                     before_boot(name)
-                    fleet.reboot(name)
+                    fleet.reboot(name, settle=False)
                     (host.root / "asked").unlink()
 
     thread = threading.Thread(target=serve)

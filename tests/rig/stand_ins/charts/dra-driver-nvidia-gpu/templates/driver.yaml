@@ -11,14 +11,24 @@ spec:
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
-  name: kubelet-plugin
+  name: dra-driver-nvidia-gpu-kubelet-plugin
 spec:
-  selector: {matchLabels: {app: kubelet-plugin}}
+  selector: {matchLabels: {dra-driver-nvidia-gpu-component: kubelet-plugin}}
   template:
-    metadata: {labels: {app: kubelet-plugin}}
+    metadata: {labels: {dra-driver-nvidia-gpu-component: kubelet-plugin}}
     spec:
       nodeSelector: {{ toJson .Values.kubeletPlugin.nodeSelector }}
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: feature.node.kubernetes.io/pci-10de.present, operator: In, values: ["true"]}]
+              - matchExpressions: [{key: nvidia.com/gpu.present, operator: In, values: ["true"]}]
+      initContainers:
+        - name: init-container
+          image: {{ .Values.image.repository }}
+          env: [{name: NVIDIA_DRIVER_ROOT, value: "{{ .Values.nvidiaDriverRoot }}"}]
       containers:
         - name: gpus
           image: {{ .Values.image.repository }}
