@@ -13,7 +13,7 @@ from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 
 from tests.acceptance.accounts import token_of
 from tests.acceptance.awx_stand_in import AWX, Awx, record_configuration
-from tests.integration.helpers import PASSTHROUGH, helm_values, succeeded
+from tests.integration.helpers import PASSTHROUGH, advertised, helm_values, labels, marks, succeeded
 from tests.rig import layouts, toolchain
 from tests.rig.fleet import Fleet, fleet_with_cluster
 from tests.rig.stand_ins.reboots import rebooting
@@ -39,9 +39,10 @@ def populate(fleet):
 
 
 def state(fleet):
+    fleet.controllers.settle()
+
     def node(name):
-        found = fleet.node(name)
-        return [*map(found["metadata"].get, ("labels", "annotations")), found["spec"], found["status"]["allocatable"]]
+        return labels(fleet, name), marks(fleet, name, "annotations"), fleet.node(name)["spec"], advertised(fleet, name)
 
     def files(host):
         return {name: (MOMENTS.sub(b"", text), mode) for name, (text, mode) in host.configuration().items()}

@@ -5,7 +5,17 @@ import json
 import pytest
 import yaml
 
-from tests.integration.helpers import OPERANDS, PASSTHROUGH, WORKLOAD, add_bound_host, labels, refused, rows, succeeded
+from tests.integration.helpers import (
+    OPERANDS,
+    PASSTHROUGH,
+    WORKLOAD,
+    add_bound_host,
+    labels,
+    marks,
+    refused,
+    rows,
+    succeeded,
+)
 from tests.rig import layouts, platforms
 from tests.rig.fleet import Fleet
 from tests.rig.software import Software
@@ -59,11 +69,10 @@ def test_a_node_moves_from_pods_to_vms_to_vgpu_and_back(start):
     fleet.add_kubevirt()
     manager = {"vgpuManager": {"repository": "registry.example.com", "version": "580.1.0"}}
     fleet.variables |= {"gpuready_reboot": True, "gpuready_operator_values": manager}
-    states, at_boot, reconcile = [], [], fleet.controllers.reconcile
+    states, at_boot = [], []
 
     def watch():
         """What the scheduler would see, each time that it changes."""
-        reconcile()
         node = fleet.node("node")
         offered = sorted(name for name, count in node["status"]["allocatable"].items() if "/" in name and count != "0")
         state = ("cordoned" if node["spec"].get("unschedulable") else "open", *offered)
@@ -76,7 +85,7 @@ def test_a_node_moves_from_pods_to_vms_to_vgpu_and_back(start):
         assert [state for state in states if state[0] == "open"] == [("open", old), ("open", new)]
         assert (states[-2:], fleet.plane.get(pod)) == ([("cordoned", new), ("open", new)], None)
 
-    fleet.controllers.reconcile = watch
+    fleet.controllers.observers.append(watch)
     with rebooting(fleet, lambda name: at_boot.append(labels(fleet, name).get(OPERANDS))):
         succeeded(fleet.run("site"))
         move("passthrough", "nvidia.com/gpu", T4_NAME)
@@ -141,11 +150,9 @@ def test_teardown_of_one_node_and_then_of_everything(start):
     fleet.variables["gpuready_kubevirt_strict"] = True
 
     def everything():
+        fleet.controllers.settle()
         kubevirt = fleet.plane.get(fleet.kubevirt_path)
-        nodes = [
-            (each["metadata"].get("labels"), each["metadata"].get("annotations"))
-            for each in fleet.plane.items("/api/v1/nodes")
-        ]
+        nodes = [(labels(fleet, name), marks(fleet, name, "annotations")) for name in fleet.hosts]
         kinds = ("/api/v1/secrets", "/apis/apps/v1/daemonsets", "/apis/resource.k8s.io/v1/resourceclaimtemplates")
         objects = [each["metadata"]["name"] for kind in kinds for each in fleet.plane.items(kind)]
         return (
@@ -180,7 +187,9 @@ def test_teardown_keeps_what_a_vm_names_and_what_was_taken_over(start):
     fleet = start()
     add_bound_host(fleet, "vms")
     fleet.add_kubevirt()
-    fleet.helm("install", "theirs", fleet.variables["gpuready_operator_chart"])
+    fleet.plane.patch("/api/v1/nodes/vms", {"metadata": {"labels": {WORKLOAD: "vm-passthrough"}}})
+    sandbox = ("--set=sandboxWorkloads.enabled=true", "--set=vfioManager.enabled=false")
+    fleet.helm("install", "theirs", fleet.variables["gpuready_operator_chart"], *sandbox)
     fleet.variables |= {"gpuready_take_over": True, "gpuready_teardown_confirm": True}
     succeeded(fleet.run("cluster"))
     add_running_vm(fleet, "stopped", None, gpu=T4_NAME)

@@ -8,7 +8,7 @@ from tests.integration.helpers import OPERANDS, PASSTHROUGH, T4, WORKLOAD, add_b
 from tests.rig import layouts, platforms
 from tests.rig.fleet import Fleet
 from tests.rig.software import Software
-from tests.rig.workloads import add_crashing_pod, add_running_vm
+from tests.rig.workloads import add_running_vm
 
 FABRIC = "nvidia-fabricmanager.service"
 FIRST = "0000:17:00.0"
@@ -18,7 +18,7 @@ DEFAULT_NVIDIA = '{"default-runtime": "nvidia", "runtimes": {"nvidia": {"path": 
 def doctor(fleet, expect=refused):
     """The codes of the findings by subject."""
     if fleet.plane:
-        fleet.controllers.reconcile()
+        fleet.controllers.settle()
     before = [host.checksum() for host in fleet.hosts.values()], fleet.plane and fleet.writes()
     run = expect(fleet.run("doctor", "--forks=8"))
     assert ([host.checksum() for host in fleet.hosts.values()], fleet.plane and fleet.writes()) == before
@@ -68,12 +68,23 @@ def edit_rows(at, selector, change):
     at.fleet.plane.patch(at.fleet.kubevirt_path, {"spec": {"configuration": permitted}})
 
 
-def crash(*owners):
+def crash(daemon_set, reason="CrashLoopBackOff"):
+    """From a boot on, so that the pods that come after it wait."""
+
     def cause(at):
-        for owner, reason in owners:
-            add_crashing_pod(at.fleet, owner, at.name, reason)
+        at.fleet.controllers.crash(daemon_set, at.name, reason)
+        at.host.boot()
 
     return cause
+
+
+def list_one_gpu_too_few(at):
+    """The GPU is without its driver only while the plugin starts."""
+    at.host.bind(FIRST, None)
+    on_node = f"fieldSelector=spec.nodeName={at.name}&labelSelector=app=nvidia-device-plugin-daemonset"
+    at.fleet.plane.request("DELETE", f"/api/v1/namespaces/gpu-operator/pods?{on_node}")
+    at.fleet.controllers.settle()
+    at.host.bind(FIRST, "nvidia")
 
 
 def engine(at, name, text):
@@ -89,7 +100,6 @@ def t4s(device):
     return layouts.TWO_T4.replace("1eb8", device)
 
 
-CRASHING, WAITING = "CrashLoopBackOff", "PodInitializing"
 IN_CLUSTER = {
     "firmware": ("iommu_off_in_firmware", "vms", lambda at: boot_with(at, firmware=False)),
     "remapping": ("interrupt_remapping_missing", "vms", lambda at: at.host.write("proc/interrupts", "24: 0 PCI-MSI\n")),
@@ -106,7 +116,7 @@ IN_CLUSTER = {
     "fallen-off": ("gpu_missing", "vms", lambda at: boot_with(at, layouts.TWO_T4.rsplit("0000:65", 1)[0])),
     "default-runtime": ("owner_conflict", "vms", lambda at: engine(at, "etc/docker/daemon.json", DEFAULT_NVIDIA)),
     "relabelled": ("label_wrong", "vms", lambda at: label(at, {WORKLOAD: "container"})),
-    "validator": ("pod_failing", "vms", crash(("nvidia-sandbox-validator", CRASHING))),
+    "validator": ("pod_failing", "vms", crash("nvidia-sandbox-validator")),
     "row-removed": ("not_permitted", t4s("2330"), lambda at: edit_rows(at, "10DE:2330", lambda row: None)),
     "row-provider": (
         "not_permitted",
@@ -120,17 +130,14 @@ IN_CLUSTER = {
         "pods",
         lambda at: status(at, {"conditions": [{"type": "Ready", "status": "False"}]}),
     ),
-    "driver-pod": (
-        "pod_failing",
-        "pods",
-        crash(("nvidia-device-plugin-daemonset", WAITING), ("nvidia-driver-daemonset", "ImagePullBackOff")),
-    ),
+    "driver-pod": ("pod_failing", "pods", crash("nvidia-driver-daemonset", "ImagePullBackOff")),
+    "plugin-pod": ("pod_failing", "pods", crash("nvidia-device-plugin-daemonset")),
     "k3s": (
         "runtime_paths_wrong",
         "pods",
         lambda at: [
             status(at, {"nodeInfo": {"kubeletVersion": "v1.34.3+k3s1"}}),
-            crash(("nvidia-toolkit", CRASHING))(at),
+            crash("nvidia-container-toolkit")(at),
         ],
     ),
     "cri-off": (
@@ -140,7 +147,7 @@ IN_CLUSTER = {
             at, "etc/containerd/config.toml", 'version = 2\ndisabled_plugins = ["io.containerd.grpc.v1.cri"]\n'
         ),
     ),
-    "sharing": ("not_advertised", "pods", lambda at: label(at, {"nvidia.com/device-plugin.config": "typo"})),
+    "unlisted": ("not_advertised", "pods", list_one_gpu_too_few),
     "intel-label": ("label_wrong", "intel", lambda at: label(at, {"gpuready.fleet/intel-gpu": None})),
     "intel-driver": ("not_bound", "intel", lambda at: at.host.bind("0000:4d:00.0", None)),
 }
@@ -162,7 +169,11 @@ def test_faults_of_a_cluster(start):
     # This one is a symptom.
     add_running_vm(fleet, "patient", None, gpu="nvidia.com/GH100_H100_SXM5_80GB")
     assert doctor(fleet) == expected
-    for said in ("nvidia-driver-daemonset is not ready (main: ImagePullBackOff)", f"Ask for {T4['resourceName']}."):
+    for said in (
+        "nvidia-driver-daemonset is not ready (nvidia-driver-ctr: ImagePullBackOff)",
+        "nvidia-device-plugin-daemonset is not ready (nvidia-device-plugin: CrashLoopBackOff)",
+        f"Ask for {T4['resourceName']}.",
+    ):
         assert said in json.dumps(fleet.last_run.report)
 
     # The Nodes' records say what the variables said.
@@ -248,9 +259,9 @@ def test_a_fleet_that_others_set_up(start):
     fleet.add_host("lost", on_vfio, cpu="amd")
     fleet.add_host("pods", layouts.TWO_L40S).write("etc/kubernetes/kubelet.conf", "")
     sandbox = ("--set=sandboxWorkloads.enabled=true", "--set=vfioManager.enabled=false")
-    fleet.helm("install", "theirs", fleet.variables["gpuready_operator_chart"], *sandbox)
     for name in ("vms", "lost"):
         fleet.plane.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": {WORKLOAD: "vm-passthrough"}}})
+    fleet.helm("install", "theirs", fleet.variables["gpuready_operator_chart"], *sandbox)
     permitted = {"permittedHostDevices": {"pciHostDevices": [T4]}}
     fleet.add_kubevirt(permitted | {"developerConfiguration": {"featureGates": ["HostDevices"]}})
     assert doctor(fleet, succeeded) == {}
@@ -297,8 +308,7 @@ def test_values_that_helm_accepted(start):
     assert doctor(fleet, succeeded) == {}
 
     namespace = "dra-driver-nvidia-gpu"
-    (plugin,) = fleet.plane.items(f"/apis/apps/v1/namespaces/{namespace}/daemonsets")
-    add_crashing_pod(fleet, plugin["metadata"]["name"], "pods", namespace=namespace)
+    fleet.controllers.crash(namespace, "pods")
     upgrade = ("upgrade", namespace, fleet.variables["gpuready_dra_chart"], "-n", namespace, "--reuse-values")
     for value, code in (
         ("nvidiaDriverRoot=/", "dra_driver_root_wrong"),

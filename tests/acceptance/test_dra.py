@@ -3,9 +3,10 @@
 import os
 
 from tests.integration.helpers import PASSTHROUGH, refused, succeeded
-from tests.rig import layouts, toolchain
+from tests.rig import layouts, platforms, toolchain
 from tests.rig.fleet import CRDS
 from tests.rig.processes import wait_until
+from tests.rig.software import Software
 from tests.rig.stand_ins.controllers import GPU_CLUSTER, POLICY, SLICES
 from tests.unit.helpers import IOMMU_ON
 
@@ -96,7 +97,8 @@ def test_the_operators_gpu_cluster(start):
 
 def test_the_driver_on_its_own_through_a_mirror(start):
     fleet = start()
-    fleet.add_host("pods", layouts.TWO_L40S)
+    Software(fleet.add_host("pods", layouts.TWO_L40S, platform=platforms.El9)).install_driver()
+    fleet.reboot("pods")
     fleet.variables |= {"gpuready_allocation": "dra", "gpuready_operator": False}
     fleet.variables |= {"gpuready_registry_mirror": "mirror.example.com", "gpuready_pull_secrets": "mine"}
     assert succeeded(fleet.run("cluster")).statuses == {"pods": "ok"}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.integration.helpers import PASSTHROUGH, helm_values, refused, succeeded
+from tests.integration.helpers import PASSTHROUGH, advertised, helm_values, labels, marks, refused, succeeded
 from tests.rig import layouts
 from tests.rig.fleet import fleet_with_cluster
 from tests.rig.processes import wait_until
@@ -24,9 +24,8 @@ def populate(fleet):
 
 
 def end_state(fleet):
-    nodes = [
-        (each["metadata"].get("labels"), each["metadata"]["annotations"]) for each in fleet.plane.items("/api/v1/nodes")
-    ]
+    fleet.controllers.settle()
+    nodes = [(labels(fleet, name), marks(fleet, name, "annotations"), advertised(fleet, name)) for name in fleet.hosts]
     # The state file holds a boot's id and an image's time.
     files = {name: each for name, each in fleet.hosts["vms"].configuration().items() if not name.endswith("state.json")}
     leases = fleet.plane.items("/apis/coordination.k8s.io/v1/namespaces/gpu-operator/leases")

@@ -3,21 +3,13 @@
 import pytest
 import yaml
 
-from tests.integration.helpers import T4, add_bound_host, play, refused, rows, succeeded
+from tests.integration.helpers import T4, add_bound_host, advertised, play, refused, rows, succeeded
 from tests.rig import layouts
 from tests.rig.fleet import stand_in_crd
 from tests.rig.proxy import proxied
 from tests.rig.stand_ins.controllers import POLICY
 
 VERIFY = play(roles=["gpuready.fleet.verify"])
-
-
-def advertised(fleet, name):
-    return {
-        key: int(count)
-        for key, count in fleet.node(name)["status"]["allocatable"].items()
-        if "/" in key and count != "0"
-    }
 
 
 def test_nvidia_intel_and_amd(start):
@@ -73,20 +65,21 @@ def test_nvidia_intel_and_amd(start):
     assert fleet.plane.items("/apis/kubevirt.io/v1/virtualmachineinstances") == []
 
 
-def test_the_wait_outlasts_a_rollout_that_flaps(start, monkeypatch):
+def test_the_wait_outlasts_a_rollout_that_flaps(start):
     fleet = start()
     fleet.add_host("intel", layouts.INTEL_FLEX_AND_ARC)
-    advertise, readings = fleet.controllers._advertise, []
+    readings = []
 
     def before(method, path):
         if path == "/api/v1/nodes" and fleet.plane.items("/apis/apps/v1/daemonsets"):
             readings.append(path)
-            fleet.controllers.reconcile()
+            # The resources vanish once they have been seen, and stay away for two readings.
+            if len(readings) in (2, 3):
+                fleet.controllers.crash("intel-gpu-plugin", "intel")
+            else:
+                fleet.controllers.repair("intel")
+            fleet.controllers.settle()
 
-    # The resources vanish once they have been seen, and stay away for two readings.
-    monkeypatch.setattr(
-        fleet.controllers, "_advertise", lambda node, found: advertise(node, {} if len(readings) in (2, 3) else found)
-    )
     with proxied(fleet, before):
         run = succeeded(fleet.run(play(roles=["gpuready.fleet.intel_gpu_plugin"])))
     assert (run.statuses, len(readings)) == ({"intel": "ok"}, 5)

@@ -38,8 +38,6 @@ def test_site_drains_installs_tests_and_tears_down(start):
     fleet.add_kubevirt(version="v1.9.0")
     fleet.add_crd("kubevirt.io", "VirtualMachineInstance")
     fleet.add_crd("instancetype.kubevirt.io", "VirtualMachineInstancetype")
-    # The Jobs of upstream's charts select by a label that a kubelet would set.
-    fleet.plane.patch("/api/v1/nodes/pods", {"metadata": {"labels": {"kubernetes.io/os": "linux"}}})
     add_pod(fleet, "web", "vms", owner=None)
     fleet.variables |= {
         "gpuready_reboot": True,

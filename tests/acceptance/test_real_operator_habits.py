@@ -5,7 +5,7 @@ They run against the stand-in, and against the real controller where the environ
 
 import json
 
-from tests.integration.helpers import OPERANDS, WORKLOAD
+from tests.integration.helpers import OPERANDS, WORKLOAD, advertised
 from tests.rig import layouts
 from tests.rig.processes import wait_until
 from tests.rig.stand_ins.controllers import GPU_CLUSTER, POLICY, SLICES
@@ -36,11 +36,6 @@ def deployed(fleet, node):
     return {name.removeprefix(DEPLOY) for name in labels if name.startswith(DEPLOY) and labels[name] == "true"}
 
 
-def offered(fleet, node):
-    allocatable = fleet.node(node)["status"]["allocatable"]
-    return {name: int(count) for name, count in allocatable.items() if "/" in name and count != "0"}
-
-
 def loaded(fleet, node):
     return fleet.controllers.kubelets[node].machine.loaded_driver()
 
@@ -69,8 +64,8 @@ def test_under_sandboxing_the_driver_pod_takes_unlabelled_gpus_and_is_never_repl
     label(fleet, "labelled", {WORKLOAD: "vm-passthrough"})
     fleet.plane.patch("/api/v1/nodes/bare", {"spec": {"unschedulable": True}})
     install(fleet, SANDBOX)
-    eventually(fleet, lambda: offered(fleet, "bare") == {"nvidia.com/gpu": 2})
-    eventually(fleet, lambda: offered(fleet, "labelled") == {"nvidia.com/TU104GL_TESLA_T4": 2})
+    eventually(fleet, lambda: advertised(fleet, "bare") == {"nvidia.com/gpu": 2})
+    eventually(fleet, lambda: advertised(fleet, "labelled") == {"nvidia.com/TU104GL_TESLA_T4": 2})
     assert fleet.controllers.events == [
         ("bare", "0000:17:00.0 taken off vfio-pci by nvidia-driver-ctr"),
         ("bare", "0000:65:00.0 taken off vfio-pci by nvidia-driver-ctr"),
@@ -91,7 +86,7 @@ def test_without_its_pod_the_operator_ignores_a_hold(start):
     fleet = start(control_node=False)
     fleet.add_host("only", layouts.TWO_T4)
     install(fleet)
-    eventually(fleet, lambda: offered(fleet, "only"))
+    eventually(fleet, lambda: advertised(fleet, "only"))
     fleet.plane.patch("/api/v1/nodes/only", {"spec": {"unschedulable": True}})
     delete_pods(fleet, "gpu-operator")
     fleet.controllers.settle()
@@ -100,7 +95,7 @@ def test_without_its_pod_the_operator_ignores_a_hold(start):
     assert ("driver" in deployed(fleet, "only"), loaded(fleet, "only")) == (True, "595.91.07")
 
     fleet.plane.patch("/api/v1/nodes/only", {"spec": {"unschedulable": None}})
-    eventually(fleet, lambda: not loaded(fleet, "only") and not offered(fleet, "only"))
+    eventually(fleet, lambda: not loaded(fleet, "only") and not advertised(fleet, "only"))
     assert deployed(fleet, "only") == set()
 
 
@@ -109,7 +104,7 @@ def test_mig_outlasts_the_operands_and_a_bare_pod_fails_a_driver_upgrade(start):
     fleet.add_host("a100", layouts.TWO_A100)
     label(fleet, "a100", {"nvidia.com/mig.config": "all-3g.40gb"})
     install(fleet)
-    eventually(fleet, lambda: offered(fleet, "a100") == {"nvidia.com/gpu": 4})
+    eventually(fleet, lambda: advertised(fleet, "a100") == {"nvidia.com/gpu": 4})
 
     add_pod(fleet, "notebook", "a100", owner=None, gpus=1)
     install(fleet, {"driver.version": "600.1.0"})

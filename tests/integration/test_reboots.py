@@ -80,13 +80,12 @@ def test_what_a_drain_must_not_end_stops_the_reboot(fleet):
 
 def test_a_node_that_is_not_back_stays_cordoned_until_a_later_run(fleet):
     add_nodes(fleet, "slow", "later", gpuready_reboot_timeout=1)
-    status = "/api/v1/nodes/slow/status"
-    fleet.plane.patch(status, {"status": {"nodeInfo": {"bootID": "the boot before"}}})
+    fleet.controllers.kubelets["slow"].is_down = True
     with rebooting(fleet) as order:
         assert refused(fleet.run("hosts")).codes("error") == [("slow", "node_not_ready")]
         assert (order, cordoned(fleet)) == (["slow"], ["slow"])
-        boot = fleet.hosts["slow"].read("proc/sys/kernel/random/boot_id").strip()
-        fleet.plane.patch(status, {"status": {"nodeInfo": {"bootID": boot}}})
+        fleet.controllers.kubelets["slow"].is_down = False
+        fleet.controllers.settle()
         succeeded(fleet.run("hosts"))
     assert (order, cordoned(fleet)) == (["slow", "later"], [])
 

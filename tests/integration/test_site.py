@@ -29,7 +29,7 @@ def test_from_fresh_hosts_to_a_run_without_change(fleet):
         "token": "hunter2",
         "gpuready_operator_values": {"driver": {"env": [secret, *texts]}, "cdi": None},
     }
-    untouched = [pods.checksum(), vms.checksum()]
+    untouched, pods_files = [pods.checksum(), vms.checksum()], pods.configuration()
 
     predicted = succeeded(fleet.run("site", "--check", "--diff", "-vvv"))
     assert ([pods.checksum(), vms.checksum()], fleet.writes()) == (untouched, [])
@@ -46,7 +46,7 @@ def test_from_fresh_hosts_to_a_run_without_change(fleet):
     assert first.changed == predicted.changed
     assert first.statuses == {"pods": "ok", "vms": "reboot owed", "unjoined": "reboot owed"}
     assert ("unjoined", "node_missing") in first.codes("warning")
-    assert (pods.checksum(), vms.commands()) == (untouched[0], ["update-initramfs", "update-grub"])
+    assert (pods.configuration(), vms.commands()) == (pods_files, ["update-initramfs", "update-grub"])
     assert (labels(fleet, "pods"), labels(fleet, "vms")) == ({WORKLOAD: "container"}, {OPERANDS: "false"})
     namespace = fleet.plane.get("/api/v1/namespaces/gpu-operator")
     assert namespace["metadata"]["labels"]["pod-security.kubernetes.io/enforce"] == "privileged"
@@ -77,7 +77,7 @@ def test_a_limited_run_heals_the_cluster_and_takes_nothing_from_others(fleet):
     assert len(rows(fleet)) == 1
 
     fleet.plane.patch(fleet.kubevirt_path, {"spec": {"configuration": dict.fromkeys(kubevirt)}})
-    fleet.plane.patch("/api/v1/nodes/pods", {"metadata": {"labels": None}})
+    fleet.plane.patch("/api/v1/nodes/pods", {"metadata": {"labels": {WORKLOAD: None}}})
     succeeded(fleet.run("site", "--limit", "pods"))
     assert (fleet.kubevirt(), helm_values(fleet, "gpu-operator"), fleet.node("vms")) == (kubevirt, values, other)
     assert labels(fleet, "pods") == {WORKLOAD: "container"}
@@ -91,6 +91,7 @@ def test_every_error_is_reported_before_any_write(fleet):
     fleet.add_host("unsure", layouts.TWO_T4, {"state": "absent"})
     fleet.helm("install", "theirs", fleet.variables["gpuready_operator_chart"])
     fleet.variables |= {"gpuready_allocation": "dra", "gpuready_dra_values": {"featureGates": {"DynamicMIG": True}}}
+    fleet.controllers.settle()
     before = [host.checksum() for host in fleet.hosts.values()]
 
     run = refused(fleet.run("site"))
@@ -130,7 +131,9 @@ def test_failing_hosts_do_not_stop_the_others(fleet):
 
 def test_a_ready_policy_without_gpus_fails_the_wait(fleet):
     fleet.add_host("pods", layouts.TWO_L40S)
-    fleet.controllers.hosts_folder = fleet.folder / "the operator finds no GPU"
+    # Without NFD's worker on the Node, the operator finds no GPU.
+    fleet.controllers.crash("gpu-operator-node-feature-discovery", "pods")
+    fleet.controllers.operator_lag = 0
     fleet.variables["gpuready_wait_timeout"] = 2
     run = refused(fleet.run("site"))
     assert run.codes("error") == [("GPU Operator", "operator_not_ready"), ("pods", "not_advertised")]

@@ -16,7 +16,7 @@ from tests.rig.processes import wait_until
 INTRODUCTION = """\
 Real:      the playbook, Helm, etcd, kube-apiserver, kube-scheduler and kube-controller-manager.
 Stand-ins: the hosts (PCI layouts as directory trees, with a simulated kernel and boot tools), the kubelets,
-           the GPU Operator's chart and controller, and KubeVirt's CRD and virt-handler. No GPU is involved.
+           the GPU Operator's chart, controller and pods, and KubeVirt's CRD and virt-handler. No GPU is involved.
 """
 
 
@@ -81,7 +81,7 @@ def demonstrate(fleet):
 
     step("7. Something takes one of hgx's GPUs back from vfio-pci, and doctor is asked")
     fleet.hosts["hgx"].bind("0000:41:00.0", "nouveau")
-    fleet.controllers.reconcile()
+    fleet.controllers.settle()
     show(fleet, expected_status=2, playbook="doctor")
     kept = shutil.copytree(fleet.folder / "reports", toolchain.CHECKOUT / "gpuready-reports", dirs_exist_ok=True)
     print(f"  Its page: {kept}/report.html")

@@ -88,7 +88,9 @@ def apply_vgpu(pod, name):
     wanted = {f"GRID {profile[0]}": T4_MEMORY_GB // int(profile[1]) * len(parents)}
     if wanted != machine.mdevs:
         pod.label_node({f"{VGPU_CONFIG}.state": "pending"})
-        resume = yield from pause_clients(pod, list(filter(pod.node_labels.get, VGPU_CLIENTS)), "paused-for-vgpu-change")
+        resume = yield from pause_clients(
+            pod, list(filter(pod.node_labels.get, VGPU_CLIENTS)), "paused-for-vgpu-change"
+        )
         machine.mdevs = wanted
         pod.kubelet.record(f"vGPU layout {name} applied")
         pod.label_node(resume)
