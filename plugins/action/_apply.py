@@ -39,7 +39,7 @@ class ActionModule(HostAction):
         self._plan: HostPlan = earlier["plan"] | {"findings": list(earlier["plan"]["findings"])}
         if rebooted and not self._task.check_mode:
             self._plan = self.plan(self._scope)
-            if self._plan["reboot_owed"] and self._plan["staged"] and not problems:
+            if self._plan["reboot_owed"] and self._plan["staged"] and self._plan["may_reboot"] and not problems:
                 problems.append(self._reboot_did_not_help())
         if self._plan["work"] and not (problems or (rebooted and self._task.check_mode)):
             try:

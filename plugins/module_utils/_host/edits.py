@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import json
-from typing import TypedDict, cast
+from typing import Any, TypedDict, cast
 from urllib.parse import quote, unquote
 
 from .._nested import Json
 from .machine import OUR_FOLDER, File, Files, HostError, Machine
+from .shapes import Nullable, misfit
 
 VERSION = 1
 FOLDER = f"{OUR_FOLDER}/edits"
@@ -26,15 +27,20 @@ class Edits:
     def __init__(self, machine: Machine, subject: str) -> None:
         self._machine, self._folder = machine, f"{FOLDER}/{subject}"
 
-    def load(self, path: str) -> Edit | None:
+    def load(self, path: str, note_shape: Any = dict) -> Edit | None:
         name = self._name(path)
         try:
             edit = json.loads(self._machine.read(name) or "null")
-            if edit is None or edit["version"] == VERSION:
-                return cast("Edit | None", edit)
+            if edit is None:
+                return None
+            version = edit["version"]
         except (ValueError, KeyError, TypeError) as problem:
             raise HostError(f"{name} is damaged.") from problem
-        raise HostError(f"{name} has format {edit['version']}; this release reads format {VERSION}.")
+        if version != VERSION:
+            raise HostError(f"{name} has format {version}; this release reads format {VERSION}.")
+        if fault := misfit(edit, {"before": Nullable(str), "after": Nullable(str), "note": note_shape}, "the record"):
+            raise HostError(f"{name} is damaged: {fault}.")
+        return cast("Edit", edit)
 
     def remember(self, path: str, before: str | None, after: str | None, note: Json) -> Files:
         edit: Edit = {"version": VERSION, "before": before, "after": after, "note": note}

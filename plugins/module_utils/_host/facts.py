@@ -45,9 +45,11 @@ def gather(machine: Machine, *, holders: bool = False) -> Facts:
     kernel = machine.value("/proc/sys/kernel/osrelease")
     groups = read_groups(machine)
     state: State = {}
+    undone: Undone = {}
     state_problem = None
     try:
         state = load(machine)
+        undone = load_undone(machine)
     except HostError as problem:
         state_problem = str(problem)
     functions = read_functions(machine, groups)
@@ -71,5 +73,5 @@ def gather(machine: Machine, *, holders: bool = False) -> Facts:
         "holders": read_holders(machine, list(listed_functions(hardware))) if holders else None,
         "state": state,
         "state_problem": state_problem,
-        "undone": load_undone(machine),
+        "undone": undone,
     }

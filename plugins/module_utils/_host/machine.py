@@ -7,10 +7,12 @@ import pwd
 import shutil
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from .attributes import copy_attributes, locking_flag
 
 COMMAND_FOLDERS = (
     "/usr/local/sbin",
@@ -122,7 +124,7 @@ class Machine:
         path = self.path(name)
         if not os.path.exists(path):
             return None
-        if path.stat().st_size > MAX_FILE_BYTES:
+        if path.stat().st_size > MAX_FILE_BYTES and not name.startswith(f"{OUR_FOLDER}/"):
             raise HostError(f"{name} is larger than {MAX_FILE_BYTES >> 20} MiB.")
         return File(path.read_bytes().decode(errors="surrogateescape"), path.stat().st_mode & 0o777)
 
@@ -142,7 +144,29 @@ class Machine:
             if not name.startswith(OUR_FOLDER)
         ]
 
+    def why_unwritable(self, name: str) -> str | None:
+        """What would keep `write` from replacing the file."""
+        path = self.path(name)
+        folder = next(each for each in path.parents if os.path.exists(each))
+        folder_name = os.path.normpath(f"/{folder.relative_to(self.root)}")
+        if flag := locking_flag(path):
+            return f"{name} is {flag}"
+        if flag := locking_flag(folder):
+            return f"{folder_name} is {flag}"
+        if os.statvfs(folder).f_flag & os.ST_RDONLY:
+            return f"{folder_name} is on a file system that is mounted read-only"
+        return None
+
+    def make_folder(self, name: str) -> None:
+        """Whatever the umask of Ansible's user: rootless engines, for one, have to read what is in it."""
+        umask = os.umask(0o022)
+        try:
+            self.path(name).mkdir(parents=True, exist_ok=True)
+        finally:
+            os.umask(umask)
+
     def write(self, files: Files) -> None:
+        """In the mapping's order, so that a record can come ahead of what it records."""
         for name, file in self.differing(files).items():
             if file is None:
                 self._remove(name)
@@ -151,29 +175,34 @@ class Machine:
                     draft.write_bytes(file.text.encode(errors="surrogateescape"))
 
     def _remove(self, name: str) -> None:
+        _draft_of(self.path(name)).unlink(missing_ok=True)
         self.path(name).unlink()
         for folder in map(str, Path(name).parents):
             if "gpuready" in folder and not self.names(folder):
                 self.path(folder).rmdir()
 
     @contextmanager
-    def replacing(self, name: str, mode: int) -> Iterator[Path]:
-        """Yields a draft, which then replaces the file atomically and durably: a reboot or power cut may come next."""
+    def replacing(self, name: str, mode: int, like: Path | None = None) -> Iterator[Path]:
+        """Yields a draft, which then replaces the file atomically and durably: a reboot or power cut may come next.
+
+        It gets the owner and the extended attributes of the file that it replaces, or of `like`.
+        """
         path = self.path(name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # No boot tool picks up a hidden file, should one be left behind.
-        draft = path.with_name(f".{path.name}~")
+        self.make_folder(os.path.dirname(self.resolved(name)))
+        draft = _draft_of(path)
         try:
             draft.touch(0o600)
             yield draft
-            if os.path.exists(path) and (path.stat().st_uid, path.stat().st_gid) != (0, 0) and os.geteuid() == 0:
-                os.chown(draft, path.stat().st_uid, path.stat().st_gid)
+            if os.path.exists(like or path):
+                copy_attributes(like or path, draft)
             # The FAT of an EFI partition has one mode for all files, and refuses any other.
             if not os.path.exists(path) or draft.stat().st_mode & 0o777 != mode:
                 draft.chmod(mode)
-            with draft.open("rb") as stream:
-                os.fsync(stream.fileno())
+            _sync(draft)
             draft.replace(path)
+            # Some file systems cannot sync a folder.
+            with suppress(OSError):
+                _sync(path.parent)
         finally:
             draft.unlink(missing_ok=True)
 
@@ -193,7 +222,8 @@ class Machine:
         """Puts back files that a command overwrites, if the block fails. On a full disk most tools truncate them."""
         stamps, folder = {name: self.stamp(name) for name in names}, self.path(BACKUPS)
         copies = {name: folder / str(number) for number, name in enumerate(stamps) if stamps[name]}
-        folder.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.make_folder(OUR_FOLDER)
+        folder.mkdir(exist_ok=True, mode=0o700)
         try:
             for name, copy in copies.items():
                 shutil.copy2(self.path(name), copy)
@@ -204,7 +234,7 @@ class Machine:
             for name in changed:
                 self.path(name).unlink(missing_ok=True)
             for name in filter(copies.__contains__, changed):
-                with self.replacing(name, copies[name].stat().st_mode & 0o777) as draft:
+                with self.replacing(name, copies[name].stat().st_mode & 0o777, like=copies[name]) as draft:
                     shutil.copyfile(copies[name], draft)
                     os.utime(draft, ns=(copies[name].stat().st_mtime_ns,) * 2)
             shutil.rmtree(folder)
@@ -286,6 +316,19 @@ class Machine:
             argv, cwd=self.root, env={**os.environ, "LC_ALL": "C", **variables}, stdin=subprocess.DEVNULL,
             capture_output=True, encoding="utf-8", errors="replace", check=False, **options,
         )  # fmt: skip
+
+
+def _draft_of(path: Path) -> Path:
+    """No boot tool picks up a hidden file, should one be left behind."""
+    return path.with_name(f".{path.name}~")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _output(name: str, done: subprocess.CompletedProcess[str]) -> str:

@@ -38,7 +38,7 @@ def _turn(machine: Machine, *, writes: bool) -> Iterator[None]:
     """Of two runs, one waits while the other writes. Reading creates nothing."""
     path = machine.path(LOCK)
     if writes:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        machine.make_folder(os.path.dirname(LOCK))
         os.close(os.open(path, os.O_CREAT | os.O_RDONLY, 0o600))
     with ExitStack() as stack:
         if os.access(path, os.R_OK):

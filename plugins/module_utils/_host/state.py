@@ -7,6 +7,7 @@ from typing import TypedDict, cast
 
 from .._nested import Json
 from .machine import OUR_FOLDER, File, Files, HostError, Machine
+from .shapes import MappingOf, Nullable, Omissible, misfit
 
 PATH = f"{OUR_FOLDER}/state.json"
 VERSION = 1
@@ -70,11 +71,34 @@ class State(TypedDict, total=False):
     masked: list[str]
 
 
-SECTIONS = {
-    "kernel_args": KernelArgsRecord,
-    "initramfs": InitramfsRecord,
-    "driver": PackagesRecord,
-    "toolkit": PackagesRecord,
+BINDING_SHAPE = {
+    "address": str,
+    "id": str,
+    "driver": str,
+    "console": Omissible(bool),
+    "goes_with": Omissible(str),
+    "twins": Omissible([str]),
+}
+PACKAGES_SHAPE = {"request": Nullable(dict), "before": MappingOf(str), "held_before": [str]}
+SECTION_SHAPES = {
+    "kernel_args": {
+        "iommu": [str],
+        "extra": [str],
+        "unwanted": [str],
+        "added": [str],
+        "removed": [str],
+        "finished": bool,
+        "boot_id": Nullable(str),
+    },
+    "initramfs": {
+        "bindings": [BINDING_SHAPE],
+        "blacklist": [str],
+        "images": Nullable(MappingOf(str)),
+        "boot_id": Nullable(str),
+    },
+    "driver": PACKAGES_SHAPE,
+    "toolkit": PACKAGES_SHAPE,
+    "masked": [str],
 }
 
 
@@ -106,9 +130,9 @@ def load(machine: Machine) -> State:
         raise HostError(f"{PATH} cannot be read: {problem}.") from problem
     if version != VERSION:
         raise HostError(f"{PATH} has format {version}; this release reads format {VERSION}.")
-    for name, section in SECTIONS.items():
-        if name in state and not (isinstance(state[name], dict) and set(section.__annotations__) <= set(state[name])):
-            raise HostError(f"{PATH} is damaged: its section {name} is incomplete.")
+    for name, shape in SECTION_SHAPES.items():
+        if name in state and (fault := misfit(state[name], shape, name)):
+            raise HostError(f"{PATH} is damaged: {fault}.")
     return cast("State", state)
 
 
@@ -117,7 +141,13 @@ def as_file(state: State) -> Files:
 
 
 def load_undone(machine: Machine) -> Undone:
-    return cast("Undone", json.loads(machine.read(UNDONE) or "{}"))
+    try:
+        undone = json.loads(machine.read(UNDONE) or "{}")
+    except ValueError as problem:
+        raise HostError(f"{UNDONE} cannot be read: {problem}.") from problem
+    if fault := misfit(undone, MappingOf([str]), "its content"):
+        raise HostError(f"{UNDONE} is damaged: {fault}.")
+    return cast("Undone", undone)
 
 
 def undone_file(machine: Machine, **more: list[str]) -> Files:

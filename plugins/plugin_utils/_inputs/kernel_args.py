@@ -15,6 +15,9 @@ MAX_LENGTH = 1024
 
 def parse_kernel_args(value: Any) -> list[str]:
     """Commas belong to the arguments, so only spaces separate them."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        # An INI inventory, or -e name=value, hands a list over as text.
+        value = coerce.items(value)
     lines = [coerce.text(item) for item in (value if isinstance(value, list) else [value]) if item is not None]
     if sum(len(line) + 1 for line in lines) > MAX_LENGTH:
         raise ValueError(f"it is longer than {MAX_LENGTH} characters")
