@@ -45,7 +45,10 @@ def _gates(stack: Stack, gates: set[str]) -> Iterator[Finding]:
     if "FabricManagerPartitioning" in gates and stack["nvswitches"] and stack["fabric_mode"] != "1":
         need = "FabricManagerPartitioning needs Fabric Manager with FABRIC_MODE=1"
         if stack["fabric_mode"] is None:
-            fix = "Check it in the operator's driver, or set gpuready_driver_owner: host and gpuready_fabric_mode: 1."
+            fix = (
+                "Use a driver image from August 2026 or later, which heeds the operator's NVFM_CONFIG_FABRIC_MODE. "
+                "Or set gpuready_driver_owner: host and gpuready_fabric_mode: 1."
+            )
             yield warning("dra_fabric_mode", SUBJECT, f"{need}, and the mode is unknown.", fix)
         else:
             message = f"{need}, but the mode is {stack['fabric_mode']}."

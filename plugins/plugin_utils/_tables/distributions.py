@@ -20,6 +20,13 @@ MICROK8S = "/var/snap/microk8s"
 K3S_SOCKET = {"CONTAINERD_SOCKET": "/run/k3s/containerd/containerd.sock"}
 K0S_SOCKET = {"CONTAINERD_SOCKET": "/run/k0s/containerd.sock"}
 K0S_DROP_IN = "/etc/k0s/containerd.d/nvidia.toml"
+K0S_CONFIG = "/etc/k0s/containerd.toml"
+MICROK8S_HANDLER = "nvidia-container-runtime"
+# From this operator release on, the toolkit writes a drop-in.
+DROP_IN_SINCE: Version = (25, 10, 0)
+# From here on k0s has no containerd-cri.toml, and does not start with a drop-in of another version.
+K0S_WANTS_VERSION_3: Version = (1, 36, 0)
+CONTAINERD_DUMPS_VERSION_4: Version = (2, 3, 0)
 OPENSHIFT, PLAIN = "openshift", "kubeadm"
 
 # The first whose sign is found counts.
@@ -44,8 +51,8 @@ DISTRIBUTIONS = {
         "+k0s",
         {
             ALWAYS: {"CONTAINERD_CONFIG": K0S_DROP_IN, **K0S_SOCKET},
-            # From here on the toolkit writes a drop-in, and k0s reads those from one folder only.
-            (25, 10, 0): {
+            # k0s reads drop-ins from one folder only.
+            DROP_IN_SINCE: {
                 "CONTAINERD_CONFIG": "/run/k0s/containerd-cri.toml",
                 "RUNTIME_DROP_IN_CONFIG": K0S_DROP_IN,
                 **K0S_SOCKET,
