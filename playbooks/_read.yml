@@ -12,7 +12,6 @@
     - name: Learn what the cluster uses its GPUs for
       gpuready.fleet._observe:
       register: __gpuready_observed
-      when: __gpuready_scope == 'doctor'
       run_once: true
       delegate_to: localhost
       vars: &on_controller

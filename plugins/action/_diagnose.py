@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ..module_utils._findings import Finding, Refusal, errors
+from ..module_utils._findings import Finding, Refusal, errors, warning
 from ..module_utils._nested import Json
 from ..plugin_utils import _survey
 from ..plugin_utils._action import Action
@@ -21,7 +21,7 @@ class ActionModule(Action):
         given = {name: value for name, value in self.inputs.items() if value not in (None, "", "auto")}
         self.inputs |= (observed.get("cluster") or {"variables": {}})["variables"] | given
         scope, (variables, findings) = hosts[0]["scope"], self.cluster_variables()
-        verdict, files = self._survey(hosts) if scope == "survey" else (self._doctor(hosts, observed), {})
+        verdict, files = self._survey(hosts, observed) if scope == "survey" else (self._doctor(hosts, observed), {})
         verdict.cluster_findings += findings
         report = document(verdict, scope, check_mode=False)
         return publish(verdict, report, variables.report_dir, more=files, play=self.play_hosts)
@@ -45,7 +45,7 @@ class ActionModule(Action):
             verdict.cluster_findings.append(problem if is_needed else problem | {"severity": "warning"})
         return verdict
 
-    def _survey(self, hosts: list[Json]) -> tuple[Verdict, dict[str, str]]:
+    def _survey(self, hosts: list[Json], observed: Json) -> tuple[Verdict, dict[str, str]]:
         with_gpus = [host for host in hosts if host.get("survey", {}).get("gpus")]
         group, verdict, blocked = _survey.group_variables(with_gpus), Verdict([], [], []), set()
         for host in hosts:
@@ -54,5 +54,8 @@ class ActionModule(Action):
             findings = [each | {"severity": "warning"} for each in refusals] if survey else errors(plan["findings"])
             blocked |= {plan["name"]} if refusals and survey["gpus"] else set()
             verdict.hosts.append(HostResult(plan, None, findings, checked=True, survey=survey))
+        if (problem := observed.get("problem")) and any(host["plan"]["kubelet"] for host in with_gpus):
+            message = f"{problem['message']} Without its Node, a vGPU host looks like one for containers."
+            verdict.cluster_findings.append(warning(problem["code"], problem["subject"], message, problem["fix"]))
         entries = {host["plan"]["name"]: host["entry"] for host in with_gpus}
         return verdict, {"starter-inventory.yml": _survey.starter_inventory(entries, blocked, group)}

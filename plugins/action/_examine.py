@@ -9,7 +9,6 @@ from ..plugin_utils._doctor import intent
 from ..plugin_utils._doctor.faults import fault
 from ..plugin_utils._doctor.host import examine
 from ..plugin_utils._host_action import HostAction
-from ..plugin_utils._inputs.coerce import plain
 
 
 class ActionModule(HostAction):
@@ -23,13 +22,25 @@ class ActionModule(HostAction):
             return outcome | {
                 "faults": examine(plan, self.reading, self.host_variables()[0], self.cluster_variables()[0])
             }
-        present = filter(self.task_vars.__contains__, _survey.CONNECTION)
-        connection = {name: plain(self._templar.template(self.task_vars[name])) for name in present}
-        if connection.get("ansible_host") == self.name:
-            del connection["ansible_host"]
-        entry = _survey.host_entry(self.inputs, connection)
-        return outcome | {"survey": _survey.survey_host(self.name, self.reading, self.inputs), "entry": entry}
+        return outcome | {
+            "survey": _survey.survey_host(self.name, self.reading, self.inputs),
+            "entry": _survey.host_entry(self.inputs, self._connection_variables()),
+            "owners": _survey.owners(self.inputs),
+        }
 
     def infer(self, facts: Facts, names: list[str]) -> None:
+        if self._task.args["scope"] == "survey" and not intent.has_node(names, self._cluster):
+            # The controller's cluster may have nothing to do with these machines.
+            self._cluster = None
         given = {name: value for name, value in self.inputs.items() if value not in (None, "")}
         self.inputs |= intent.of_host(facts, names, self._cluster, given) | given
+
+    def _connection_variables(self) -> Json:
+        """Ansible adds its defaults to a task's variables. Of those, only the ones that say where to go are kept."""
+        stated = self.task_vars["hostvars"].raw_get(self.name)
+        names = [name for name in _survey.ADDRESS if name in self.task_vars]
+        names += [name for name in _survey.CONNECTION if name in stated]
+        connection = {name: self.resolved(name) for name in names}
+        if connection.get("ansible_host") == self.name:
+            del connection["ansible_host"]
+        return connection

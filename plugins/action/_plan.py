@@ -9,7 +9,7 @@ from ansible.constants import LOCALHOST
 from ..module_utils._findings import Finding, error, errors
 from ..module_utils._nested import Json
 from ..plugin_utils._action import PLAN, Action
-from ..plugin_utils._plan import duplicates
+from ..plugin_utils._plan import duplicates, ignored
 from ..plugin_utils._plan.fleet import FleetPlan, FleetPlanner
 from ..plugin_utils._plan.host import HostPlan
 from ..plugin_utils._plan.scope import KUBEVIRT, scope_for
@@ -43,6 +43,7 @@ class ActionModule(Action):
             message = "teardown removes the GPU set-up from every host of the run, and has not been confirmed."
             fix = "Look with --check --diff, then pass -e gpuready_teardown_confirm=true."
             findings.append(error("teardown_unconfirmed", "cluster", message, fix))
+        findings += ignored.cluster_findings(variables, scope)
         findings += _half_read_inventory(self.task_vars["groups"])
         planner = FleetPlanner(_host_plans(hosts), variables, scope, lambda: self.cluster)
         fleet = planner.plan(
@@ -68,7 +69,8 @@ class ActionModule(Action):
 def _host_plans(hosts: list[Json]) -> list[HostPlan]:
     """With what shows only when the hosts are compared."""
     plans: dict[str, HostPlan] = {host["plan"]["name"]: host["plan"] for host in hosts}
-    for finding in duplicates.findings(list(plans.values())):
+    findings = [*duplicates.findings(list(plans.values())), *ignored.host_findings([host["usage"] for host in hosts])]
+    for finding in findings:
         plan = plans[finding["subject"]]
         plans[finding["subject"]] = plan | {"findings": [*plan["findings"], finding]}
     return list(plans.values())

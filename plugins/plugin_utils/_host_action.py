@@ -16,6 +16,7 @@ from . import _sealing, _template_errors
 from ._action import HOST, Action
 from ._inputs import variables
 from ._inputs.variables import ClusterVariables, HostVariables, Unresolved
+from ._plan import ignored
 from ._plan.host import HostPlan, Reading, plan_host, unread_host
 from ._plan.reboots import asks_for_reboot
 from ._plan.scope import MINIKUBE, Scope, scope_for
@@ -104,7 +105,9 @@ class HostAction(Action):
         plan["findings"] += problems
         unfinished = "" if plan["live"] or plan["reboot_owed"] else "Its GPUs are not as planned."
         failure = " ".join(map(sentence, errors(plan["findings"])))
-        fingerprints = variables.fingerprints(self.cluster_variables()[0])
+        cluster = self.cluster_variables()[0]
+        fingerprints = variables.fingerprints(cluster)
+        checked = scope_for(scope, use_cluster=cluster.use_cluster)
         return {
             "scope": scope,
             # Only a reboot takes a plan beyond the role that has made it.
@@ -114,6 +117,7 @@ class HostAction(Action):
             "rebooted": rebooted,
             "problems": problems,
             "fingerprints": {name: _sealing.blinded(each) for name, each in fingerprints.items()},
+            "usage": ignored.host_usage(plan, self.host_variables()[0], cluster, checked),
             "failure": failure,
             # What stops further reboots, if it is still so after this host's.
             "trouble": "" if self._task.check_mode else failure or unfinished,

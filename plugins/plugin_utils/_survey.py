@@ -2,25 +2,43 @@
 
 from __future__ import annotations
 
+import re
+
 import yaml
 
 from ..module_utils._findings import errors
 from ..module_utils._host.pci import is_vfio
 from ..module_utils._nested import Json
 from ._inputs import variables
-from ._inputs.variables import ClusterVariables, HostVariables
+from ._inputs.variables import ClusterVariables, HostVariables, Unresolved
 from ._plan.host import HostPlan, Reading, plan_host
 from ._plan.scope import SCOPES
 
-# None of these is a secret.
-CONNECTION = tuple(
+# Taken also from the command line.
+ADDRESS = tuple(
     f"ansible_{name}"
     for name in ("host", "port", "user", "connection", "become", "python_interpreter", "ssh_private_key_file")
+)
+# None of these is meant for a secret.
+_OTHER_SETTINGS = """
+    private_key_file timeout pipelining host_key_checking remote_tmp shell_type shell_executable
+    ssh_host ssh_port ssh_user ssh_timeout ssh_pipelining ssh_host_key_checking ssh_retries ssh_use_tty
+    ssh_args ssh_common_args ssh_extra_args scp_extra_args sftp_extra_args ssh_transfer_method
+    ssh_executable scp_executable sftp_executable ssh_pkcs11_provider control_path control_path_dir
+    become_method become_user become_exe become_flags
+"""
+CONNECTION = tuple(f"ansible_{name}" for name in _OTHER_SETTINGS.split())
+# As in a ProxyCommand.
+HOLDS_PASSWORD = re.compile(r"sshpass|password[= ](?!no\b)|--proxy-auth|://[^/\s]*:[^/\s]*@", re.IGNORECASE)
+KEPT = (
+    *("workload", "devices", "take_from_host", "nvswitches", "iommu_pt", "vendors", "node_name", "root"),
+    *("vgpu_mode", "vgpu_profile", "mig_profile", "time_slicing", "mps"),
 )
 OWNER, BLOCKED = "gpuready_driver_owner", "gpu_nodes_to_mend"
 HEADER = f"""\
 # Written by gpuready.fleet.survey. It says what each host does now. The next survey overwrites it: edit a copy.
 # To give a host's GPUs to VMs, set gpuready_workload: passthrough.
+# No password is copied, nor any connection variable that holds one.
 # Any host in {BLOCKED} would be refused; the report says why.
 """
 
@@ -69,23 +87,36 @@ def survey_host(name: str, reading: Reading, values: Json) -> Json:
 def host_entry(values: Json, connection: Json) -> Json:
     """Only what differs from a default."""
     defaults = HostVariables()
-    kept = ("workload", "devices", "take_from_host", "nvswitches", "iommu_pt", "vendors", "node_name", "root")
-    entry = {key: values.get(f"gpuready_{key}") for key in kept}
+    entry = {key: values.get(f"gpuready_{key}") for key in KEPT}
     entry["iommu_pt"] = None if entry["workload"] == "container" else entry["iommu_pt"]
-    return connection | {
+    copied = {
+        name: value
+        for name, value in connection.items()
+        if not (isinstance(value, Unresolved) or HOLDS_PASSWORD.search(str(value)))
+    }
+    return copied | {
         f"gpuready_{key}": value for key, value in entry.items() if value not in (None, [], getattr(defaults, key))
     }
 
 
+def owners(values: Json) -> Json:
+    """Who binds and hands out the GPUs, where that is not the default."""
+    cluster, defaults = variables.read(ClusterVariables, values, "cluster")[0], ClusterVariables()
+    keys = [key for key in ("allocation", "vfio_owner") if getattr(cluster, key) != getattr(defaults, key)]
+    return {f"gpuready_{key}": getattr(cluster, key) for key in keys}
+
+
 def group_variables(hosts: list[Json]) -> Json:
-    """`hosts` have a `plan` and a `survey`."""
+    """`hosts` have a `plan`, a `survey` and `owners`."""
     has_cluster = any(each["survey"]["kubelet"] for each in hosts)
     driven = [
         each
         for each in hosts
-        if any((gpu["vendor"], gpu["workload"]) == ("nvidia", "container") for gpu in each["plan"]["gpus"])
+        if any(gpu["vendor"] == "nvidia" and gpu["workload"] != "passthrough" for gpu in each["plan"]["gpus"])
     ]
     found: Json = {} if has_cluster else {"gpuready_use_cluster": False}
+    for each in hosts:
+        found |= each["owners"]
     if any(each["plan"]["host_nvidia_driver"] or not has_cluster for each in driven):
         found[OWNER] = "host"
     if has_cluster and any(each["plan"]["nvidia_left_out"] for each in hosts):

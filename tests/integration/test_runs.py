@@ -1,12 +1,13 @@
-"""What Ansible itself does to a run: handlers, batches, strategies, templates and connections. No cluster."""
+"""What Ansible itself does to a run: handlers, batches, strategies, templates and connections."""
 
 import re
 import socket
 from xml.etree import ElementTree
 
 import pytest
+import yaml
 
-from tests.integration.helpers import PASSTHROUGH, play, refused, succeeded
+from tests.integration.helpers import PASSTHROUGH, WORKLOAD, play, refused, succeeded
 from tests.rig import layouts
 from tests.rig.stand_ins.reboots import rebooting
 
@@ -82,11 +83,12 @@ def test_the_report_is_written_when_no_task_starts_on_any_host(hosts_only):
 def test_the_last_batch_of_a_serial_play_reports_them_all(hosts_only):
     hosts_only.variables["gpuready_use_cluster"] = False
     hosts_only.add_host("unbound", layouts.TWO_T4, PASSTHROUGH)
-    hosts_only.add_host("second", layouts.TWO_T4)
+    hosts_only.add_host("second", layouts.TWO_T4, {"gpuready_driver_version": 580})
     hosts_only.add_host("third", layouts.TWO_T4)
     run = refused(hosts_only.run(play(roles=["gpuready.fleet.verify"], serial=2)))
     assert (run.report["ok"], run.statuses) == (False, {"unbound": "failed", "second": "ok", "third": "ok"})
     assert (run.codes("error"), junit_failures(hosts_only)) == ([("unbound", "not_bound")], ["unbound"])
+    assert ("second", "variable_ignored") in run.codes("warning")
 
 
 def test_the_playbooks_keep_their_own_strategy_and_a_role_names_a_wrong_one(hosts_only):
@@ -99,6 +101,7 @@ def test_the_playbooks_keep_their_own_strategy_and_a_role_names_a_wrong_one(host
 
 @pytest.mark.parametrize("options", [[], ["-vvv"]], ids=["quiet", "traced"])
 def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
+    hosts_only.environment["ANSIBLE_PIPELINING"] = "false"
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         address, port = not_listening.getsockname()
@@ -107,3 +110,19 @@ def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
         (finding,) = refused(hosts_only.run("hosts", *options)).report["findings"]
     assert finding["code"] == "host_unreachable"
     assert f"port {port}: Connection refused" in finding["message"]
+
+
+def test_the_starter_inventory_has_the_nodes_workload_and_the_way_to_its_host(fleet):
+    connection = {
+        "ansible_ssh_common_args": "-o ProxyJump=bastion",
+        "ansible_become_method": "su",
+        "ansible_private_key_file": "~/.ssh/gpu",
+    }
+    secrets = {"ansible_password": "hunter2", "ansible_ssh_extra_args": "-o ProxyCommand='sshpass -p hunter2 ssh'"}
+    fleet.add_host("vgpu", layouts.TWO_T4, connection | secrets, args="intel_iommu=on iommu=pt")
+    fleet.plane.patch("/api/v1/nodes/vgpu", {"metadata": {"labels": {WORKLOAD: "vm-vgpu"}}})
+    succeeded(fleet.run("survey"))
+    starter = yaml.safe_load((fleet.folder / "reports/starter-inventory.yml").read_text())
+    assert starter["gpu_nodes"]["hosts"]["vgpu"].items() >= (connection | {"gpuready_workload": "vgpu"}).items()
+    assert "hunter2" not in reports(fleet)
+    assert fleet.writes() == []

@@ -16,7 +16,7 @@ BY_LABEL = {label: workload for workload, label in WORKLOAD_VALUES.items()}
 
 
 def of_cluster(snapshot: Snapshot) -> Json:
-    """The cluster's variables, and by Node name or address, each workload that is known."""
+    """The cluster's variables, and by Node name or address, its workload or else an empty text."""
     policy, by_dra = next(iter(snapshot["cluster_policies"]), None), snapshot["dra_devices"].values()
     variables: Json = {"gpuready_operator": bool(policy)}
     if policy:
@@ -33,10 +33,15 @@ def of_cluster(snapshot: Snapshot) -> Json:
     addresses = Counter(address for node in snapshot["nodes"] for address in node["addresses"])
     for node in snapshot["nodes"]:
         uses = {use for use, _ in recorded_uses(node)} or {BY_LABEL.get(node["labels"].get(WORKLOAD_LABEL, ""), "")}
-        if use := next((each for each in ("passthrough", "vgpu", SRIOV, "container") if each in uses), None):
-            own = [each for each in node["addresses"] if addresses[each] == 1]
-            workloads |= dict.fromkeys([node["name"], node["name"].partition(".")[0], *own], use)
+        use = next((each for each in ("passthrough", "vgpu", SRIOV, "container") if each in uses), "")
+        own = [each for each in node["addresses"] if addresses[each] == 1]
+        for name in (node["name"], node["name"].partition(".")[0], *own):
+            workloads[name] = use or workloads.get(name, "")
     return {"variables": variables, "workloads": workloads}
+
+
+def has_node(names: list[str], cluster: Json | None) -> bool:
+    return cluster is not None and any(each.lower() in cluster["workloads"] for each in names)
 
 
 def of_host(facts: Facts, names: list[str], cluster: Json | None, given: Json) -> Json:
