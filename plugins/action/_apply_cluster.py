@@ -38,6 +38,7 @@ def _diffs(work: dict[str, Json]) -> Iterable[Json]:
     for each in planned(work, "put"):
         yield shown("{kind} {metadata[namespace]}/{metadata[name]}".format(**each), {}, {"spec": each.get("spec")})
     sentences = {
+        "undivide": "The MIG profile of {name} becomes {profile}.",
         "secrets": "The Secret {namespace}/{name} is written.",
         "uninstall": "The Helm release {namespace}/{name} is uninstalled.",
         "remove": "The {kind} {metadata[namespace]}/{metadata[name]} is deleted.",

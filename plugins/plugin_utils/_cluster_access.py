@@ -19,7 +19,7 @@ from ansible_collections.kubernetes.core.plugins.module_utils.args_common import
 from ansible_collections.kubernetes.core.plugins.module_utils.helm import AnsibleHelmModule
 from ansible_collections.kubernetes.core.plugins.module_utils.helm_args_common import HELM_AUTH_ARG_SPEC
 
-from ..module_utils._cluster import snapshot, workloads
+from ..module_utils._cluster import cordon, snapshot, turn, workloads
 from ..module_utils._cluster.api import Api
 from ..module_utils._cluster.helm import Helm
 from ..module_utils._cluster.model import HelmInfo, Images, Snapshot
@@ -96,6 +96,12 @@ class ClusterAccess:
 
     def apply(self, work: dict[str, Json], variables: ClusterVariables) -> None:
         _cluster_work.apply(self.api(), self.helm_session, work, variables)
+
+    def patch_node(self, name: str, patch: Json) -> None:
+        self.api().patch(cordon.path_of(name), plain(patch))
+
+    def restart_pods(self, node: str, namespace: str, daemon_set: str) -> None:
+        turn.restart_pods(self.api(), node, namespace, daemon_set)
 
     def run_workloads(self, resources: list[Json], timeout: int) -> dict[str, Finding | None]:
         return workloads.run(self.api(), resources, timeout)

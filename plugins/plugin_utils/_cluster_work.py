@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 
-from ..module_utils._cluster import objects
+from ..module_utils._cluster import objects, snapshot, turn
 from ..module_utils._cluster.api import Api
 from ..module_utils._cluster.helm import Helm
 from ..module_utils._cluster.kubevirt_api import converge
@@ -13,7 +14,7 @@ from ..module_utils._cluster.kubevirt_merge import Request
 from ..module_utils._findings import Refusal, errors
 from ..module_utils._nested import Json
 from ._inputs.variables import ClusterVariables
-from ._plan import registry
+from ._plan import holds, registry
 from ._plan.cluster import USER_VALUES
 from ._plan.context import planned
 
@@ -22,6 +23,8 @@ HelmSession = Callable[[], AbstractContextManager[Helm]]
 
 def apply(api: Api, helm_session: HelmSession, work: dict[str, Json], variables: ClusterVariables) -> None:
     logins = {secret.name: secret for secret in variables.pull_secrets}
+    for node in planned(work, "undivide"):
+        turn.set_mig_profile(api, node["name"], node["profile"], variables.wait_timeout)
     for change in planned(work, "metadata"):
         objects.set_metadata(api, change)
     for each in planned(work, "secrets"):
@@ -32,10 +35,10 @@ def apply(api: Api, helm_session: HelmSession, work: dict[str, Json], variables:
     for resource in planned(work, "put"):
         objects.put(api, resource)
     for manager in planned(work, "reapply"):
-        objects.restart_manager(api, **manager)
-    for request in (part["host_devices"] for part in work.values() if "host_devices" in part):
-        for finding in errors(converge(api, Request(**request), check_mode=False).findings):
-            raise Refusal.of(finding)
+        objects.restart_manager(api, manager)
+    _change_allow_list(api, work)
+    if any(part.get("await_sandbox") for part in work.values()):
+        _await_sandbox(api, variables.wait_timeout)
     for change in planned(work, "last_metadata"):
         objects.set_metadata(api, change)
 
@@ -47,3 +50,18 @@ def _change_releases(helm_session: HelmSession, work: dict[str, Json], variables
     for release in planned(work, "uninstall"):
         with helm_session() as helm:
             helm.uninstall(release)
+
+
+def _change_allow_list(api: Api, work: dict[str, Json]) -> None:
+    for request in (part["host_devices"] for part in work.values() if "host_devices" in part):
+        for finding in errors(converge(api, Request(**request), check_mode=False).findings):
+            raise Refusal.of(finding)
+
+
+def _await_sandbox(api: Api, seconds: int) -> None:
+    deadline = time.monotonic() + seconds
+    while not holds.is_safe_to_lift(snapshot.read(api, [], kubelets=False)):
+        if time.monotonic() >= deadline:
+            message = f"After {seconds} s it has not turned sandboxing on, so it stays kept off the Nodes for VMs."
+            raise Refusal("operator_not_ready", holds.SUBJECT, message, "See whether its own pod runs, then run again.")
+        time.sleep(turn.PAUSE_SECONDS)

@@ -1,6 +1,8 @@
 """A cluster's answers, given as data, and the fleet's plan and verdict for them."""
 
+from plugins.module_utils._cluster.sections import Sections
 from plugins.module_utils._cluster.values import layered
+from plugins.module_utils._findings import Refusal
 from plugins.plugin_utils._inputs.variables import ClusterVariables
 from plugins.plugin_utils._plan.fleet import FleetPlanner
 from plugins.plugin_utils._plan.scope import SCOPES
@@ -9,14 +11,34 @@ from tests.unit.helpers import plan, variables
 from tests.unit.test_kubevirt_merge import T4, kubevirt
 
 RECORD, WORKLOAD, OPERANDS = "gpuready.fleet/record", "nvidia.com/gpu.workload.config", "nvidia.com/gpu.deploy.operands"
-POLICY = {"kind": "ClusterPolicy", "state": "ready", "reason": "Reconciled"}
-POLICY |= {"sandbox": True, "device_plugin": True, "plugin_version": "v1.6.0"}
+POLICY = {
+    "kind": "ClusterPolicy",
+    "state": "ready",
+    "reason": "Reconciled",
+    "message": None,
+    "sandbox": True,
+    "device_plugin": True,
+    "plugin_version": "v1.6.0",
+    "driver": True,
+    "driver_versions": ["595.91.07"],
+    "driver_upgrades": "nobody",
+    "chart": None,
+    "vfio_manager": False,
+    "vgpu_manager": False,
+    "toolkit_socket": None,
+}
+EMPTY_MAPPINGS = (
+    *("vm_devices", "gpu_vms", "gpu_pods", "driver_pods", "ailing_pods"),
+    *("dra_devices", "occupants", "component_gates"),
+)
+EMPTY_LISTS = ("cluster_policies", "daemon_sets", "claim_templates", "pull_secrets", "waiting")
 
 
 def node(name="host", **fields):
     empty = {"labels": {}, "annotations": {}, "addresses": [], "allocatable": {}}
     software = {"kubelet_version": "v1.34.3", "runtime": "containerd://2.1.0"}
-    return {"name": name, "cordoned": False, "ready": True, **empty, **software} | fields
+    ids = {"boot_id": "", "machine_id": "", "system_uuid": ""}
+    return {"name": name, "cordoned": False, "ready": True, **empty, **software, **ids} | fields
 
 
 def release(chart="gpu-operator-v26.7.0", **fields):
@@ -30,7 +52,9 @@ def release(chart="gpu-operator-v26.7.0", **fields):
 
 def daemon_set(program, **fields):
     where = {"name": "theirs", "namespace": "kube-system"}
-    return where | {"digest": None, "release": None, "programs": [program], "lagging": 0} | fields
+    owner = {"digest": None, "proven": fields.get("digest") is not None, "release": None, "chart": None}
+    pods = {"programs": [program], "tag": "", "selector": {}, "dra": None, "lagging": 0, "unavailable": 0}
+    return where | owner | pods | fields
 
 
 def published(**fields):
@@ -38,18 +62,19 @@ def published(**fields):
 
 
 class Answers:
-    def __init__(self, releases=(), **fields):
-        self.releases = list(releases)
-        self.data = {
-            key: {} for key in ("vm_devices", "gpu_vms", "dra_devices", "occupants", "component_gates", "unread")
-        }
-        self.data |= {key: [] for key in ("cluster_policies", "daemon_sets", "claim_templates", "pull_secrets")}
+    def __init__(self, releases=(), forbidden=(), **fields):
+        self.releases, self.forbidden = list(releases), forbidden
+        self.data = {key: {} for key in EMPTY_MAPPINGS} | {key: [] for key in EMPTY_LISTS}
         self.data |= {"version": "v1.34.3", "api_versions": ["resource.k8s.io/v1"]}
         self.data |= {"namespaces": {"default": {"labels": {}, "annotations": {}}}}
         self.data |= {"nodes": [node()], "kubevirts": [kubevirt()]} | fields
 
     def snapshot(self, *_, **__):
-        return self.data
+        def refuse():
+            raise Refusal("cluster_forbidden", "cluster", "It is forbidden.", "Allow it.")
+
+        known = {key: value for key, value in self.data.items() if key not in self.forbidden}
+        return Sections(known, dict.fromkeys(self.forbidden, refuse))
 
     def helm(self, *_):
         return {"version": "v3.19.0", "releases": self.releases, "chart_versions": {}}
@@ -79,11 +104,13 @@ def healthy(count=2, name=T4["resourceName"], **fields):
     return Answers(**{"nodes": [node(**node_fields)], "kubevirts": kubevirts, "cluster_policies": [POLICY]} | fields)
 
 
-def fleet(host, answers, scope="site", **values):
-    planner = FleetPlanner(
-        [plan(host, scope, **values)], variables(ClusterVariables, **values), SCOPES[scope], lambda: answers
-    )
-    return planner.plan([])
+def fleet(host, answers, scope="site", outside=(), **values):
+    return fleet_of([plan(host, scope, **values)], answers, scope, outside, **values)
+
+
+def fleet_of(plans, answers, scope="site", outside=(), **values):
+    cluster = variables(ClusterVariables, **values)
+    return FleetPlanner(plans, cluster, SCOPES[scope], lambda: answers, lambda: list(outside)).plan([])
 
 
 def all_findings(planned):
@@ -102,7 +129,7 @@ def installed(planned, *more_values, **fields):
 def judged(host, answers, **values):
     planned = fleet(host, answers, "verify", **values)
     verifier = Verifier(planned, variables(ClusterVariables, **values), SCOPES["verify"], check_mode=False)
-    return verifier.judge([plan(host, "verify", **values)], answers.data)
+    return verifier.judge([plan(host, "verify", **values)], answers.snapshot())
 
 
 def verdict(host, answers, **values):

@@ -86,7 +86,7 @@ CONFLICT = {"featureGates": {"PassthroughSupport": True, "NVMLDeviceHealthCheck"
         ({}, {"claim_templates": [{"name": "a", "namespace": "none"}]}, "namespace_missing"),
         ({}, {"claim_templates": "a", "allocation": "device_plugin"}, "owner_conflict"),
         (
-            {"claim_templates": [{"name": "a", "namespace": "default", "digest": None}]},
+            {"claim_templates": [{"name": "a", "namespace": "default", "digest": None, "proven": False}]},
             {"claim_templates": "a"},
             "object_foreign",
         ),
@@ -122,7 +122,12 @@ def test_an_inherited_driver_for_compute_domains_alone_is_not_awaited_for_gpus(m
 
 
 def test_only_our_unwanted_templates_go(make_host):
-    stored = [{"name": name, "namespace": "default", "digest": digest} for name, digest in (("a", "1"), ("b", None))]
+    ours = {"name": "a", "namespace": "default", "digest": "1", "proven": True}
+    stored = [
+        ours,
+        ours | {"name": "theirs", "digest": None, "proven": False},
+        ours | {"name": "copy", "proven": False},
+    ]
     work = fleet(make_host(), Answers(claim_templates=stored), **DRA)["work"]["dra_driver"]
     assert [each["metadata"]["name"] for each in work["remove"]] == ["a"]
 

@@ -4,9 +4,10 @@ import json
 
 import pytest
 
-from plugins.plugin_utils._inputs.variables import ClusterVariables
+from plugins.plugin_utils._inputs.variables import ClusterVariables, HostVariables
 from plugins.plugin_utils._plan import operator, reboots
-from plugins.plugin_utils._plan.nodes import match_nodes
+from plugins.plugin_utils._plan.host import unread_host
+from plugins.plugin_utils._plan.matching import match_nodes
 from tests.rig import layouts
 from tests.unit.answers import (
     OPERANDS,
@@ -43,11 +44,12 @@ def node_metadata(planned):
 )
 def test_matching_a_host_to_its_node(host, aliases, expected):
     nodes = [node("gpu1.east"), node("gpu1.west"), node("gpu2.east"), node("gpu3", addresses=["10.0.0.3"])]
-    matched, findings = match_nodes([{"name": host, "aliases": aliases, "node_name": None, "gpus": [1]}], nodes)
+    unread = unread_host(host, variables(HostVariables), [])
+    matched, findings = match_nodes([unread | {"aliases": aliases, "gpus": [1]}], nodes)
     assert [each["name"] for each in matched.values()] + [each["code"] for each in findings] == [expected]
 
 
-def test_a_new_node_that_owes_a_reboot_is_held_and_a_working_one_left_alone(make_host):
+def test_a_new_node_that_owes_a_reboot_is_held(make_host):
     host = make_host()
     held = node_metadata(fleet(host, Answers()))
     assert held["labels"] == {OPERANDS: "false"}
@@ -56,7 +58,6 @@ def test_a_new_node_that_owes_a_reboot_is_held_and_a_working_one_left_alone(make
         "gpus": {"passthrough": ["10de:1eb8"]},
         "replaced_labels": {OPERANDS: None},
     }
-    assert node_metadata(fleet(host, Answers(nodes=[node(allocatable={"nvidia.com/gpu": 2})])))["labels"] == {}
 
 
 def test_someone_elses_hold_stays(bound):

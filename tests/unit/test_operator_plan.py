@@ -9,7 +9,8 @@ import yaml
 
 from plugins.module_utils._cluster.chart_files import ChartFiles, read_chart
 from plugins.module_utils._cluster.manifests import drift
-from plugins.module_utils._cluster.values import layered
+from plugins.module_utils._cluster.values import composed, layered
+from plugins.module_utils._nested import dig
 from plugins.plugin_utils._inputs.variables import ClusterVariables, HostVariables, read
 from tests.rig import layouts
 from tests.unit.answers import (
@@ -133,13 +134,27 @@ def test_a_takeover_keeps_name_version_and_values(pods):
     planned = pods(Answers([theirs]), take_over=True, operator_values={"driver": {"version": "580.1.0"}})
     taken = planned["work"]["gpu_operator"]["release"]
     assert (taken["name"], taken["namespace"], taken["source"]["version"]) == ("gpu-operator-171", "x", "v25.3.2")
-    assert taken["inherited"] == [["driver", "licence"]]
+    assert taken["after"]["values"]["driver"] == {"enabled": True, "licence": "(hidden)", "version": "580.1.0"}
     assert "hunter2" not in json.dumps(planned)
 
-    # The value that the user has set and then dropped goes; the inherited one stays.
-    ours = theirs | {"values": layered(values, taken["derived"])}
-    after = pods(Answers([ours]))["work"]["gpu_operator"]["release"]["after"]["values"]["driver"]
-    assert after == {"enabled": True, "licence": "(hidden)"}
+
+@pytest.mark.parametrize(
+    ("override", "path"),
+    [
+        ({"operator_values": {"driver": {"version": "580.1.0"}}}, "driver.version"),
+        ({"mig_strategy": "none"}, "mig.strategy"),
+    ],
+)
+def test_an_inherited_value_comes_back_when_its_override_goes(pods, override, path):
+    inherited = {"driver": {"version": "570.1.0"}, "mig": {"strategy": "mixed"}}
+    values, seen = inherited, []
+    for variables in ({"take_over": True}, override, override, {}, {}):
+        work = pods(Answers([release(values=values)]), **variables)["work"]["gpu_operator"]
+        if planned := work.get("release"):
+            paths = {key: planned[key] for key in ("inherited", "yielding")}
+            values = composed(planned["derived"], values, variables.get("operator_values", {}), **paths)
+        seen.append((bool(planned), dig(values, path) == dig(inherited, path)))
+    assert seen == [(True, True), (True, False), (False, False), (True, True), (False, True)]
 
 
 @pytest.mark.parametrize(

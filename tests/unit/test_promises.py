@@ -113,7 +113,7 @@ def test_stored_annotations_and_values_keep_their_meaning(make_host):
 def test_stored_digests_and_inherited_paths_leave_nothing_to_do(make_host):
     stored = SECOND["cluster"]
     template = {"name": "one", "namespace": "default", "digest": records.load(stored["claim_template"], "")["digest"]}
-    answers = Answers([release(values=stored["release"])], claim_templates=[template])
+    answers = Answers([release(values=stored["release"])], claim_templates=[template | {"proven": False}])
     values = {"workload": "container", "allocation": "dra", "claim_templates": "one"}
     work = fleet(make_host(), answers, **values)["work"]
     assert {"put", "remove"}.isdisjoint(work["dra_driver"])

@@ -1,4 +1,4 @@
-"""Empties a Node for its reboot, and gives it its earlier cordon state back.
+"""Empties a Node.
 
 kubernetes.core's k8s_drain gives up at the first refusal of a disruption budget, and only warns when its time is up.
 """
@@ -11,24 +11,19 @@ from collections.abc import Iterator
 
 from .._findings import Refusal
 from .._nested import Json, dig
-from . import records
+from . import cordon
 from .api import TRANSIENT, Api, ApiError
 from .kubevirt_api import GROUP
-from .model import OPERANDS_LABEL, Occupants
+from .model import Occupants
 from .occupants import refuse_losses
+from .resources import condition, full_name, owner_kinds
 
 PAUSE_SECONDS = 2
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 # The pod has gone or been replaced, or a budget, KubeVirt or the API server says "not yet".
 RETRIED = (404, 409, *TRANSIENT)
-
-
-def full_name(resource: Json) -> str:
-    return f"{resource['metadata']['namespace']}/{resource['metadata']['name']}"
-
-
-def condition(resource: Json, kind: str) -> Json:
-    return next((each for each in dig(resource, "status.conditions", []) if each.get("type") == kind), {})
+# The GPU Operator's own pod has it. On a cluster of one Node it could run nowhere else.
+SKIP_LABEL = "nvidia.com/gpu-driver-upgrade-drain.skip"
 
 
 def read_occupants(api: Api, pods: list[Json] | None = None) -> dict[str, Occupants]:
@@ -49,7 +44,7 @@ def read_occupants(api: Api, pods: list[Json] | None = None) -> dict[str, Occupa
 def drain(api: Api, node: str, seconds: int, *, force: bool) -> None:
     """A drain that fails leaves the Node as schedulable as it was."""
     deadline = time.monotonic() + seconds
-    _set_cordon(api, node, cordoned=True)
+    cordon.begin(api, node)
     try:
         while True:
             pods = list(_evictable(api, f",spec.nodeName={node}"))
@@ -64,67 +59,14 @@ def drain(api: Api, node: str, seconds: int, *, force: bool) -> None:
                 )
             time.sleep(PAUSE_SECONDS)
     except Refusal:
-        _set_cordon(api, node, cordoned=False)
+        cordon.end(api, node)
         raise
-
-
-def hold(api: Api, node: str) -> None:
-    """Keeps the GPU Operator off the Node: at boot its driver pod would take the GPUs back from VFIO."""
-    path = f"/api/v1/nodes/{node}"
-    metadata = api.get(path)["metadata"]
-    record = records.load(dig(metadata, "annotations", {}), f"Node {node}")
-    record.setdefault("replaced_labels", {}).setdefault(OPERANDS_LABEL, dig(metadata, "labels", {}).get(OPERANDS_LABEL))
-    api.patch(
-        path,
-        {"metadata": {"labels": {OPERANDS_LABEL: "false"}, "annotations": {records.ANNOTATION: records.dump(record)}}},
-    )
-
-
-def restore(api: Api, node: str, seconds: int, boot_id: str | None) -> None:
-    """Waits for the kubelet of this very boot: a Node's status outlives a quick reboot."""
-    deadline = time.monotonic() + seconds
-    while True:
-        current = _patiently(api, node, deadline)
-        same_boot = boot_id is None or (dig(current, "status.nodeInfo.bootID") or boot_id) == boot_id
-        if same_boot and condition(current, "Ready").get("status") == "True":
-            _set_cordon(api, node, cordoned=False)
-            return
-        if time.monotonic() >= deadline:
-            message = f"It is not Ready {seconds} s after its reboot, and stays cordoned."
-            raise Refusal("node_not_ready", f"Node {node}", message, "Check its kubelet, then run again.")
-        time.sleep(PAUSE_SECONDS)
-
-
-def _patiently(api: Api, node: str, deadline: float) -> Json:
-    """The API server may run on the host that is coming back."""
-    try:
-        return api.get(f"/api/v1/nodes/{node}")
-    except ApiError:
-        if time.monotonic() >= deadline:
-            raise
-        return {}
-
-
-def _set_cordon(api: Api, node: str, *, cordoned: bool) -> None:
-    """Only a cordon of ours is lifted. The record is part of the same write, so an interrupted run loses nothing."""
-    path = f"/api/v1/nodes/{node}"
-    current = api.get(path)
-    record = records.load(dig(current, "metadata.annotations", {}), f"Node {node}")
-    ours = record.pop("cordoned", False)
-    if dig(current, "spec.unschedulable") if cordoned else not ours:
-        return
-    record |= {"cordoned": True} if cordoned else {}
-    annotation = records.dump(record) if set(record) - {"version"} else None
-    api.patch(
-        path,
-        {"metadata": {"annotations": {records.ANNOTATION: annotation}}, "spec": {"unschedulable": cordoned or None}},
-    )
 
 
 def _evictable(api: Api, more_fields: str = "") -> Iterator[Json]:
     for pod in api.items("/api/v1/pods", fieldSelector=UNFINISHED + more_fields):
-        owners = {owner["kind"] for owner in dig(pod, "metadata.ownerReferences", [])}
-        if owners.isdisjoint({"DaemonSet", "Node"}):
+        is_skipped = dig(pod, "metadata.labels", {}).get(SKIP_LABEL) == "true"
+        if owner_kinds(pod).isdisjoint({"DaemonSet", "Node"}) and not is_skipped:
             yield pod
 
 

@@ -81,6 +81,7 @@ class Helm:
         findings = list(read_chart(chart).unknown_keys(user_values, release["variable"], release["title"]))
         manifest = self._render(release, chart, self._values(release, user_values))
         fix = f"Correct {release['variable']}."
+        findings += manifests.foreign(self._api, manifest.resources, release)
         return findings + [
             error("chart_refused", release["title"], f"{problem}.", fix)
             for problem in manifests.schema_problems(manifest)
@@ -138,9 +139,12 @@ class Helm:
 
     def _values(self, release: Json, user_values: Json) -> Json:
         earlier = self._status(release).get("config", {}) if release["inherited"] else {}
-        given = values.layered(values.only(earlier, release["inherited"]), user_values)
-        self._private = values.texts(given) - values.texts(release["derived"])
-        return values.layered(release["derived"], given)
+        derived = release["derived"]
+        wanted = values.composed(
+            derived, earlier, user_values, inherited=release["inherited"], yielding=release["yielding"]
+        )
+        self._private = values.texts(wanted) - values.texts(derived)
+        return wanted
 
     def _redacted(self, problem: str) -> str:
         """The API server quotes a whole object that it cannot parse, and a template may quote a value."""

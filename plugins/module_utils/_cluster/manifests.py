@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 from jsonschema import Draft4Validator
 
+from .._findings import Finding, error
 from .._nested import Json, dig
 from .api import Api
 from .objects import title
@@ -50,6 +51,20 @@ def schema_problems(manifest: Manifest) -> Iterator[str]:
         for problem in Draft4Validator(schema).iter_errors(_without_nulls(resource)):
             path = ".".join(map(str, problem.absolute_path))
             yield f"{title(resource)}: {path} breaks the rule {problem.validator}: {problem.validator_value}"
+
+
+def foreign(api: Api, resources: list[Json], release: Json) -> Iterator[Finding]:
+    """Helm stops at an object that exists and is not the release's, but only once the other work has begun."""
+    owner = {"meta.helm.sh/release-name": release["name"], "meta.helm.sh/release-namespace": release["namespace"]}
+    for resource in resources:
+        # These are named by the values. Helm makes a hook anew each time.
+        if resource["kind"] == "ConfigMap" and "helm.sh/hook" not in dig(resource, "metadata.annotations", {}):
+            live = api.find(resource)
+            if live and not owner.items() <= dig(live, "metadata.annotations", {}).items():
+                message = f"The release would make {title(resource)}, which exists and is someone else's."
+                yield error(
+                    "object_foreign", release["title"], message, f"Give it another name in {release['variable']}."
+                )
 
 
 def drift(api: Api, resources: list[Json]) -> Iterator[tuple[Json, list[str] | None]]:

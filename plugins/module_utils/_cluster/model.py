@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
 from .._findings import Finding
 from .._nested import Json
@@ -20,7 +20,6 @@ LABELS = (
     "node.openshift.io/",
 )
 DRA_DRIVER = "gpu.nvidia.com"
-OPERANDS_LABEL = "nvidia.com/gpu.deploy.operands"
 # Gates by component. A component that is left out is unknown.
 ComponentGates = dict[str, dict[str, bool]]
 
@@ -39,6 +38,10 @@ class Node(Metadata):
     kubelet_version: str
     # Such as containerd://1.7.24.
     runtime: str
+    # What its kubelet has read on the machine. Empty where it reports none.
+    boot_id: str
+    machine_id: str
+    system_uuid: str
 
 
 class ClusterPolicy(TypedDict):
@@ -47,11 +50,20 @@ class ClusterPolicy(TypedDict):
     kind: str
     state: str | None
     reason: str | None
+    # The operator's own words, while it is not ready.
+    message: str | None
     sandbox: bool
     device_plugin: bool
     plugin_version: str | None
     driver: bool
+    # The versions that it asks for, itself or through NVIDIADrivers.
+    driver_versions: list[str]
+    # Who replaces an outdated driver pod. Under sandboxing nobody does; "manual" is the user's choice.
+    driver_upgrades: Literal["operator", "nobody", "manual"]
+    # The chart whose label the operator puts on its DaemonSets.
+    chart: str | None
     vfio_manager: bool
+    vgpu_manager: bool
     # The containerd socket that its toolkit is given. None where the toolkit configures no runtime.
     toolkit_socket: str | None
 
@@ -61,6 +73,8 @@ class Stored(TypedDict):
     namespace: str
     # Of what it was made from. None if it is someone else's.
     digest: str | None
+    # False where its record names no object, as those of 0.2 do: it may be somebody's copy of ours.
+    proven: bool
 
 
 class DraPlugin(TypedDict):
@@ -71,13 +85,36 @@ class DraPlugin(TypedDict):
 
 class DaemonSet(Stored):
     release: str | None
+    chart: str | None
+    # The tag or digest of its first container's image.
+    tag: str
     # Its containers' images without registry or tag, and their commands.
     programs: list[str]
     # Pods that are outdated or unavailable. None until its controller has seen the latest change.
     lagging: int | None
+    unavailable: int
     selector: dict[str, str]
     # Set for the one that publishes NVIDIA's GPUs for DRA.
     dra: DraPlugin | None
+
+
+class DriverPod(TypedDict):
+    """The operator's driver, or its vGPU manager, on one Node."""
+
+    name: str
+    namespace: str
+    uid: str
+    # The version that it loads. None where its image does not say.
+    version: str | None
+    outdated: bool
+    ready: bool
+
+
+class GpuPods(TypedDict):
+    """Those of one Node, other than DaemonSets' pods and VMs."""
+
+    by_resource: list[str]
+    by_claim: list[str]
 
 
 class AilingPod(TypedDict):
@@ -109,6 +146,8 @@ class Occupants(TypedDict):
 
 
 class Snapshot(TypedDict):
+    """Past `nodes`, each section is read at its first use. One that cannot be read raises Refusal."""
+
     version: str
     api_versions: list[str]
     nodes: list[Node]
@@ -122,6 +161,8 @@ class Snapshot(TypedDict):
     claim_templates: list[Stored]
     pull_secrets: list[Stored]
     gpu_vms: dict[str, list[str]]
+    gpu_pods: dict[str, GpuPods]
+    driver_pods: dict[str, DriverPod]
     ailing_pods: dict[str, list[AilingPod]]
     waiting: list[Waiter]
     occupants: dict[str, Occupants]

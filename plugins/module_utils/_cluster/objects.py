@@ -8,7 +8,7 @@ from collections.abc import Callable
 from .._findings import Refusal
 from .._nested import Json, dig
 from .api import STRICT, TIMEOUT_SECONDS, Api, ApiError
-from .drain import condition
+from .resources import condition
 
 ATTEMPTS = 5
 # A change to one of these is refused, so they are made anew.
@@ -61,8 +61,9 @@ def set_metadata(api: Api, change: Json) -> None:
     api.patch(f"{collection}/{change['name']}", {"metadata": change["after"]})
 
 
-def restart_manager(api: Api, node: str, namespace: str, app: str, state_label: str) -> None:
-    api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {state_label: None}}})
+def restart_manager(api: Api, manager: Json) -> None:
+    node, namespace, app = manager["node"], manager["namespace"], manager["app"]
+    api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {manager["state_label"]: None}}})
     api.delete(f"/api/v1/namespaces/{namespace}/pods?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}")
 
 

@@ -1,4 +1,4 @@
-"""Pods and VMs that matter to a diagnosis: those that serve GPUs and fail, and those that wait for one."""
+"""Pods and VMs that hold a GPU or wait for one, and the pods that serve GPUs and fail."""
 
 from __future__ import annotations
 
@@ -7,9 +7,11 @@ from collections import defaultdict
 
 from .._nested import Json, dig
 from .api import Api
-from .drain import condition, full_name
+from .drain import UNFINISHED
 from .kubevirt_api import GROUP
-from .model import AilingPod, Waiter
+from .model import AilingPod, GpuPods, Waiter
+from .resource_names import is_for_pods
+from .resources import condition, full_name, is_ready, owner_kinds
 
 SERVES_GPUS = re.compile(r"nvidia|gpu|rocm|nfd-worker")
 GPU_RESOURCE = re.compile(r"(nvidia|amd|gpu\.intel)\.com/")
@@ -31,7 +33,7 @@ def read_ailing_pods(api: Api, daemon_sets: list[Json]) -> dict[str, list[Ailing
     for namespace in sorted({namespace for namespace, _ in owners}):
         for pod in api.items(f"/api/v1/namespaces/{namespace}/pods"):
             owner = next((each["name"] for each in dig(pod, "metadata.ownerReferences", [])), "")
-            if (namespace, owner) in owners and condition(pod, "Ready").get("status") != "True":
+            if (namespace, owner) in owners and not is_ready(pod):
                 ailing[dig(pod, "spec.nodeName", "")].append(
                     {"namespace": namespace, "owner": owner, "reason": _reason(pod)}
                 )
@@ -47,6 +49,19 @@ def read_gpu_vms(api: Api) -> dict[str, list[str]]:
     return dict(found)
 
 
+def read_gpu_pods(api: Api) -> dict[str, GpuPods]:
+    """By Node. A claim is not followed, so one for another kind of device counts too."""
+    found: dict[str, GpuPods] = defaultdict(lambda: {"by_resource": [], "by_claim": []})
+    for pod in api.items("/api/v1/pods", fieldSelector=f"{UNFINISHED},spec.nodeName!="):
+        if "DaemonSet" in owner_kinds(pod):
+            continue
+        if any(map(is_for_pods, _limits(pod))):
+            found[pod["spec"]["nodeName"]]["by_resource"].append(full_name(pod))
+        if dig(pod, "spec.resourceClaims"):
+            found[pod["spec"]["nodeName"]]["by_claim"].append(full_name(pod))
+    return dict(found)
+
+
 def read_waiting(api: Api) -> list[Waiter]:
     waiting: list[Waiter] = [
         {"name": f"VM {full_name(vm)}", "resource": device["deviceName"]}
@@ -59,11 +74,15 @@ def read_waiting(api: Api) -> list[Waiter]:
         is_vm = dig(pod, "metadata.labels", {}).get("kubevirt.io") == "virt-launcher"
         if condition(pod, "PodScheduled").get("reason") != "Unschedulable":
             continue
-        limits = {name for each in pod["spec"]["containers"] for name in dig(each, "resources.limits", {})}
-        names = [] if is_vm else sorted(filter(GPU_RESOURCE.match, limits))
+        names = [] if is_vm else sorted(filter(GPU_RESOURCE.match, _limits(pod)))
         claims = [None] if dig(pod, "spec.resourceClaims") else []
         waiting += [{"name": f"Pod {full_name(pod)}", "resource": each} for each in (*names, *claims)]
     return waiting
+
+
+def _limits(pod: Json) -> set[str]:
+    containers = pod["spec"]["containers"] + dig(pod, "spec.initContainers", [])
+    return {name for each in containers for name in dig(each, "resources.limits", {})}
 
 
 def _reason(pod: Json) -> str | None:

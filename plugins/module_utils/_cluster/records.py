@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+from collections.abc import Callable
 from typing import Any
 
 from .._findings import Refusal
@@ -11,6 +12,16 @@ from .._nested import Json
 
 ANNOTATION = "gpuready.fleet/record"
 VERSION = 1
+# In a Node's record during its turn. Somebody else's cordon is noted too: the operator's driver pod lifts any.
+OUR_CORDON, THEIR_CORDON = "cordoned", "was_cordoned"
+# What each key must hold, where it is there.
+SHAPES: dict[str, Callable[[Any], bool]] = {
+    "gpus": lambda value: _is_mapping_of(value, _is_list_of_texts),
+    "replaced_labels": lambda value: _is_mapping_of(value, lambda each: each is None or isinstance(each, str)),
+    "added": lambda value: _is_mapping_of(value, lambda each: isinstance(each, dict)),
+    "digest": lambda value: isinstance(value, str),
+    "object": lambda value: isinstance(value, str),
+}
 
 
 def load(annotations: Json, subject: str) -> Json:
@@ -18,9 +29,12 @@ def load(annotations: Json, subject: str) -> Json:
         return {}
     try:
         record: Json = json.loads(annotations[ANNOTATION])
-        if record["version"] == VERSION:
+        if record["version"] != VERSION:
+            seen = f"has format {record['version']}; this release reads format {VERSION}"
+        elif damaged := [key for key, fits in SHAPES.items() if key in record and not fits(record[key])]:
+            seen = f"is damaged at {damaged[0]}"
+        else:
             return record
-        seen = f"has format {record['version']}; this release reads format {VERSION}"
     except (ValueError, KeyError, TypeError):
         seen = "is damaged"
     raise Refusal(
@@ -35,5 +49,23 @@ def dump(record: Json) -> str:
     return json.dumps({**record, "version": VERSION}, sort_keys=True, separators=(",", ":"))
 
 
+def annotation(record: Json) -> dict[str, str | None]:
+    """For a merge patch. A record with nothing in it goes."""
+    kept = {key: value for key, value in record.items() if value and key != "version"}
+    return {ANNOTATION: dump(kept) if kept else None}
+
+
+def is_in_turn(record: Json) -> bool:
+    return bool(record.get(OUR_CORDON) or record.get(THEIR_CORDON))
+
+
 def digest(source: Any) -> str:
     return hashlib.sha256(json.dumps(source, sort_keys=True).encode()).hexdigest()
+
+
+def _is_mapping_of(value: Any, fits: Callable[[Any], bool]) -> bool:
+    return isinstance(value, dict) and all(map(fits, value.values()))
+
+
+def _is_list_of_texts(value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(each, str) for each in value)

@@ -4,56 +4,60 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
+from .._findings import Refusal
 from .._nested import Json, dig
 from . import records
-from .api import Api, ApiError
+from .api import Api
 from .component_gates import read_component_gates
 from .dra_slices import read_dra_devices
-from .drain import condition, read_occupants
+from .drain import read_occupants
 from .kubevirt_api import read_kubevirts, read_vm_devices
-from .model import LABELS, ClusterPolicy, DaemonSet, DraPlugin, Metadata, Node, Snapshot, Stored
-from .pods import read_ailing_pods, read_gpu_vms, read_waiting
+from .model import LABELS, DaemonSet, DraPlugin, Metadata, Node, Snapshot, Stored
+from .operator_state import CHART_LABEL, read_driver_pods, read_policies
+from .pods import read_ailing_pods, read_gpu_pods, read_gpu_vms, read_waiting
+from .resources import environment, full_name, image_tag, is_ready
+from .sections import Sections
 
-LISTS = ("cluster_policies", "kubevirts", "daemon_sets", "claim_templates", "pull_secrets", "waiting")
 PULL_SECRETS = "type=kubernetes.io/dockerconfigjson"
-DRIVERS = "/apis/nvidia.com/v1alpha1/nvidiadrivers"
+DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
 # Quantities are returned in canonical form, in which 1000 time-sliced GPUs are "1k".
 THOUSANDS = str.maketrans({"k": "000", "M": "000000"})
 
 
 def read(api: Api, sections: list[str], kubelets: bool) -> Snapshot:
+    """`sections` are read at once, and the others when they are used."""
     nodes = [_node(each) for each in api.items("/api/v1/nodes")]
     daemon_sets = cache(lambda: list(api.all_of("apps", "daemonsets")))
     readers: dict[str, Callable[[], Any]] = {
-        "cluster_policies": lambda: _policies(api),
+        "cluster_policies": lambda: read_policies(api),
         "kubevirts": lambda: read_kubevirts(api),
         "namespaces": lambda: {each["metadata"]["name"]: _metadata(each) for each in api.items("/api/v1/namespaces")},
         "daemon_sets": lambda: list(map(_daemon_set, daemon_sets())),
-        "claim_templates": lambda: list(map(_stored, api.all_of("resource.k8s.io", "resourceclaimtemplates"))),
+        "claim_templates": lambda: list(map(_claim_template, api.all_of("resource.k8s.io", "resourceclaimtemplates"))),
         "pull_secrets": lambda: list(map(_secret, api.items("/api/v1/secrets", fieldSelector=PULL_SECRETS))),
         "vm_devices": lambda: read_vm_devices(api),
         "dra_devices": lambda: read_dra_devices(api),
         "gpu_vms": lambda: read_gpu_vms(api),
+        "gpu_pods": lambda: read_gpu_pods(api),
+        "driver_pods": lambda: read_driver_pods(api, daemon_sets()),
         "ailing_pods": lambda: read_ailing_pods(api, daemon_sets()),
         "waiting": lambda: read_waiting(api),
         "occupants": lambda: read_occupants(api),
         "component_gates": lambda: read_component_gates(api, nodes if kubelets else []),
     }
-    snapshot: Json = {
-        **{name: [] if name in LISTS else {} for name in readers},
+    known = {
         "version": api.get("/version")["gitVersion"],
         "api_versions": [path.removeprefix("/apis/") for path in api.groups.values()],
         "nodes": nodes,
-        "unread": {},
     }
+    snapshot = Sections(known, readers)
     for name in sections:
-        try:
-            snapshot[name] = readers[name]()
-        except ApiError as problem:
-            snapshot["unread"][name] = problem.finding
+        with suppress(Refusal):
+            snapshot[name]
     return cast("Snapshot", snapshot)
 
 
@@ -74,38 +78,35 @@ def _node(node: Json) -> Node:
         "name": node["metadata"]["name"],
         "addresses": [each["address"] for each in dig(node, "status.addresses", [])],
         "cordoned": dig(node, "spec.unschedulable", False),
-        "ready": condition(node, "Ready").get("status") == "True",
+        "ready": is_ready(node),
         "allocatable": {name: int(amount) for name, amount in amounts.items() if "/" in name and amount.isdigit()},
         "kubelet_version": dig(node, "status.nodeInfo.kubeletVersion", ""),
         "runtime": dig(node, "status.nodeInfo.containerRuntimeVersion", ""),
+        "boot_id": dig(node, "status.nodeInfo.bootID", ""),
+        "machine_id": dig(node, "status.nodeInfo.machineID", ""),
+        "system_uuid": dig(node, "status.nodeInfo.systemUUID", ""),
     }
 
 
-def _policies(api: Api) -> list[ClusterPolicy]:
-    paths = {"ClusterPolicy": "v1/clusterpolicies", "GPUCluster": "v1alpha1/gpuclusters"}
-    return [
-        {
-            "kind": kind,
-            "state": dig(policy, "status.state"),
-            "reason": condition(policy, "Ready").get("reason"),
-            "sandbox": dig(policy, "spec.sandboxWorkloads.enabled", False),
-            "device_plugin": dig(policy, "spec.devicePlugin.enabled", kind == "ClusterPolicy"),
-            "plugin_version": dig(policy, "spec.sandboxDevicePlugin.version"),
-            "driver": dig(policy, "spec.driver.enabled", kind == "ClusterPolicy" or any(api.items(DRIVERS))),
-            "vfio_manager": dig(policy, "spec.vfioManager.enabled", kind == "ClusterPolicy"),
-            "toolkit_socket": _environment(dig(policy, "spec.toolkit", {})).get("CONTAINERD_SOCKET", "")
-            if dig(policy, "spec.toolkit.enabled") and not dig(policy, "spec.cdi.nriPluginEnabled")
-            else None,
-        }
-        for kind, path in (paths.items() if "nvidia.com" in api.groups else ())
-        for policy in api.items(f"/apis/nvidia.com/{path}")
-    ]
-
-
 def _stored(resource: Json) -> Stored:
-    name, namespace = resource["metadata"]["name"], resource["metadata"]["namespace"]
-    record = records.load(dig(resource, "metadata.annotations", {}), f"{namespace}/{name}")
-    return {"name": name, "namespace": namespace, "digest": record.get("digest")}
+    """A record that names another object has been copied, with the object."""
+    record = records.load(dig(resource, "metadata.annotations", {}), full_name(resource))
+    is_copy = record.get("object", full_name(resource)) != full_name(resource)
+    return {
+        "name": resource["metadata"]["name"],
+        "namespace": resource["metadata"]["namespace"],
+        "digest": None if is_copy else record.get("digest"),
+        "proven": "object" in record and not is_copy,
+    }
+
+
+def _claim_template(resource: Json) -> Stored:
+    """Its digest covers its name, so that proves it too."""
+    stored = _stored(resource)
+    metadata = {"name": stored["name"], "namespace": stored["namespace"]}
+    made = {"kind": "ResourceClaimTemplate", "metadata": metadata, "spec": {"spec": dig(resource, "spec.spec")}}
+    digests = [records.digest(made | {"apiVersion": f"resource.k8s.io/{each}"}) for each in DRA_VERSIONS]
+    return stored | {"proven": stored["proven"] or stored["digest"] in digests}
 
 
 def _secret(resource: Json) -> Stored:
@@ -122,22 +123,21 @@ def _daemon_set(resource: Json) -> DaemonSet:
     return {
         **_stored(resource),
         "release": dig(resource, "metadata.annotations", {}).get("meta.helm.sh/release-name"),
+        "chart": dig(resource, "metadata.labels", {}).get(CHART_LABEL),
+        "tag": image_tag(resource["spec"]["template"]),
         "programs": ["/".join(re.sub(r"(:[^/@]*)?(@.*)?$", "", word).split("/")[-2:]) for word in words],
         "lagging": status["desiredNumberScheduled"] - done if is_seen else None,
+        "unavailable": status.get("numberUnavailable", 0),
         "selector": dig(resource, "spec.template.spec.nodeSelector", {}),
         "dra": next((_dra_plugin(each) for each in containers if each["name"] == "gpus"), None),
     }
 
 
 def _dra_plugin(container: Json) -> DraPlugin:
-    environment = _environment(container)
-    gates = re.findall(r"(\w+)=(\w+)", environment.get("FEATURE_GATES", ""))
+    variables = environment(container)
+    gates = re.findall(r"(\w+)=(\w+)", variables.get("FEATURE_GATES", ""))
     return {
         "version": container["image"].rpartition(":")[2],
         "gates": {name: value.lower() == "true" for name, value in gates},
-        "driver_root": environment.get("NVIDIA_DRIVER_ROOT"),
+        "driver_root": variables.get("NVIDIA_DRIVER_ROOT"),
     }
-
-
-def _environment(holder: Json) -> dict[str, str]:
-    return {each["name"]: each.get("value", "") for each in dig(holder, "env", [])}

@@ -9,6 +9,8 @@ from .._nested import Json, merged
 
 Path = tuple[str, ...]
 ENTRY = "name="
+# No chart reads this key. It keeps overridden values of a takeover, which may be secret, inside the release.
+OVERRIDDEN = "gpureadyOverridden"
 
 
 def layered(*layers: Json) -> Json:
@@ -33,7 +35,29 @@ def from_leaves(found: dict[Path, Any]) -> Json:
 
 
 def only(values: Json, paths: list[list[str]]) -> Json:
-    return from_leaves({path: value for path, value in leaves(values).items() if list(path) in paths})
+    return from_leaves(_inherited(values, paths))
+
+
+def composed(
+    derived: Json, earlier: Json, user: Json, *, inherited: list[list[str]], yielding: list[list[str]]
+) -> Json:
+    """A release's values. Inherited ones go over the derived, unless they are `yielding`, and the user's over both."""
+    in_force = [path for path in inherited if path not in yielding]
+    values = layered(derived, layered(only(earlier, in_force), user))
+    result = leaves(values)
+    hidden = {path: value for path, value in _inherited(earlier, inherited).items() if result.get(path, ...) != value}
+    return values | ({OVERRIDDEN: from_leaves(hidden)} if hidden else {})
+
+
+def original(values: Json) -> dict[Path, Any]:
+    """The leaves, with each inherited value as it was before anything overrode it."""
+    own = {key: value for key, value in values.items() if key != OVERRIDDEN}
+    return leaves(own) | leaves(values.get(OVERRIDDEN, {}))
+
+
+def _inherited(values: Json, paths: list[list[str]]) -> dict[Path, Any]:
+    wanted = set(map(tuple, paths))
+    return {path: value for path, value in original(values).items() if path in wanted}
 
 
 def texts(value: Any) -> set[str]:

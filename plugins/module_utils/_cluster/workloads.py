@@ -10,8 +10,8 @@ from .._findings import Finding, Refusal, error, warning
 from .._nested import Json, dig
 from . import objects
 from .api import Api
-from .drain import condition
 from .kubevirt_api import read_kubevirts
+from .resources import condition
 
 GOAL = {"Pod": "Succeeded", "VirtualMachineInstance": "Running"}
 # So long without a free GPU means that they are in use, which is no fault.

@@ -13,10 +13,12 @@ from .. import _names
 from .._inputs.coerce import nearest
 from .._inputs.variables import ClusterVariables
 from .._plan.host import Gpu, HostPlan
-from .._plan.nodes import match_nodes, recorded_uses
+from .._plan.matching import match_nodes
+from .._plan.nodes import recorded_uses
 from .._tables.operator import CONTAINER_RESOURCES, NEWEST_PLUGIN
-from .._verify.chains import Chain, HostResult, Verdict
+from .._verify import rollouts
 from .._verify.link import Link
+from .._verify.verdict import Chain, HostResult, Verdict
 from .._words import listed
 from .faults import LATENT, LINKS, Fault, fault
 from .node import NodeExaminer
@@ -42,6 +44,9 @@ def diagnose(
         # A section that cannot be read is unknown, and leaves a cause unnamed.
         verdict.cluster_findings += [each | {"severity": "warning"} for each in snapshot["unread"].values()]
         verdict.cluster_findings += _waiting(verdict, snapshot)
+        # Where a GPU's own fault is named, the policy's status is only its symptom.
+        if snapshot["cluster_policies"] and not any(result.findings for result in verdict.hosts):
+            verdict.cluster_findings += rollouts.status_findings(snapshot, touched=False)
     return verdict
 
 
@@ -51,11 +56,8 @@ def _gone(plan: HostPlan, faults: list[Fault], node: Node | None) -> Iterator[Fa
     present = {each["id"] for group in plan["iommu_groups"] for each in group["members"]}
     for pci_id in sorted({pci_id for _, pci_id in recorded_uses(node)} - present):
         message = f"Its Node's record has a {_names.model(pci_id) or pci_id}, which the host no longer shows."
-        yield fault(
-            error(
-                "gpu_missing", plan["name"], message, "Check its slot and dmesg. If it is meant to be gone, run site."
-            )
-        )
+        fix = "Check its slot and dmesg. If it is meant to be gone, lower gpuready_gpu_count and run site."
+        yield fault(error("gpu_missing", plan["name"], message, fix))
 
 
 def _follow(plan: HostPlan, faults: list[Fault], node: Node | None, examiner: NodeExaminer | None) -> HostResult:
@@ -130,7 +132,7 @@ def _merged(findings: list[Finding]) -> list[Finding]:
 def _waiting(verdict: Verdict, snapshot: Snapshot) -> Iterator[Finding]:
     """Those who wait for a GPU whose chain is broken are its symptoms. For the others, the cause is their request."""
     waiters: dict[str | None, list[str]] = defaultdict(list)
-    for each in snapshot["waiting"]:
+    for each in snapshot.get("waiting", []):
         waiters[each["resource"]].append(each["name"])
     offered = {name for node in snapshot["nodes"] for name, count in node["allocatable"].items() if count}
     chains = [(gpu, chain) for result in verdict.hosts for gpu, chain in result.chains]

@@ -3,26 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 
 from ...module_utils._cluster.model import LABELS, AilingPod, DraPlugin, Node, Snapshot
-from ...module_utils._findings import Finding, error, errors, warning
+from ...module_utils._findings import Finding, Refusal, error, errors, warning
 from .. import _versions
 from .._dra.rules import dra_findings
 from .._inputs.variables import ClusterVariables
-from .._plan import distribution, reboots
+from .._plan import distribution, holds
 from .._plan.context import running
 from .._plan.host import Gpu, HostPlan
+from .._plan.nodes import is_in_turn
 from .._tables import dra
 from .._tables import operator as table
 from .._tables.distributions import ALWAYS, DISTRIBUTIONS
 from .._tables.vendors import PLUGINS
 from .._verify.advertised import Advertised
 from .._verify.chains import broken_links
+from .._verify.drivers import upgrade_failure
 from .._verify.link import Link
 from .faults import Fault, fault
 
 # Each of the operator's pods waits for those before it.
 POD_ORDER = ("nfd", "node-feature", "driver", "vfio", "vgpu", "toolkit", "validator", "mig", "plugin", "")
+# The validator's last step waits for the plugin, and fails when that does.
+FAILURE_ORDER = (*(word for word in POD_ORDER if word not in ("validator", "")), "validator", "")
 # Monitoring gives no GPU to anyone.
 BYSTANDERS = ("dcgm", "exporter", "labeller")
 RUN_CLUSTER = "Run gpuready.fleet.cluster."
@@ -36,29 +41,50 @@ class NodeExaminer:
         self._advertised = Advertised(snapshot, variables, operator=self._operator, dra=self._dra)
         self._dra_plugins = [
             (each["programs"][0], plugin, _gate_errors(plugin, snapshot))
-            for each in snapshot["daemon_sets"]
+            for each in snapshot.get("daemon_sets", [])
             if self._dra and (plugin := each["dra"])
         ]
 
     def examine(self, host: HostPlan, gpu: Gpu, node: Node) -> tuple[list[Fault], dict[str, Link]]:
         """Also gives the links that it has judged."""
-        name, links = host["name"], self._advertised.links(host, gpu, node)
-        broken, faults = broken_links(links), list(self._node(name, gpu, node))
-        # A difference from what we would set is a cause only where the GPU is in fact not offered.
-        faults += self._causes(host, gpu, node) if "advertised" in broken else ()
+        name = host["name"]
+        faults = [*self._rebinding(host, gpu, node), *self._node(name, gpu, node)]
+        try:
+            links = self._advertised.links(host, gpu, node)
+        except Refusal:
+            # What could not be read is reported once, for the cluster.
+            return faults, {}
+        broken = broken_links(links)
+        with suppress(Refusal):
+            # A difference from what we would set is a cause only where the GPU is in fact not offered.
+            faults += self._causes(host, gpu, node) if "advertised" in broken else ()
         faults += [
             fault(error(f"not_{key}", name, f"{gpu['address']}: {link.problem}.", link.fix))
             for key, link in broken.items()
         ]
         return faults, links
 
+    def _rebinding(self, host: HostPlan, gpu: Gpu, node: Node) -> Iterator[Fault]:
+        is_for_vfio = (gpu["vendor"], gpu["workload"]) == ("nvidia", "passthrough")
+        if not (is_for_vfio and holds.binds_nvidia(host, self._variables) and holds.would_unbind(self._policy, node)):
+            return
+        fix = "Run gpuready.fleet.site, which keeps the operator off the Node, and reboot."
+        if host["rebound"]:
+            message = "The GPU Operator's driver pod has taken its GPUs off vfio-pci, and will after every boot."
+            yield fault(error("operator_rebinds", host["name"], message, fix))
+        elif host["reboot_owed"]:
+            message = "After its reboot, the GPU Operator's driver pod would take its GPUs off vfio-pci again."
+            yield fault(error("next_boot_differs", host["name"], message, fix), "driver")
+
     def _node(self, name: str, gpu: Gpu, node: Node) -> Iterator[Fault]:
         if not node["ready"]:
             yield fault(error("node_not_ready", name, "Its Node is not Ready.", "Check its kubelet."))
-        if reboots.cordoned_by_us(node):
+        if is_in_turn(node):
             message = "An interrupted run has left its Node cordoned."
             yield fault(warning("node_left_cordoned", name, message, "Run gpuready.fleet.site, as that run did."))
-        published = self._snapshot["dra_devices"].get(node["name"])
+        if gpu["vendor"] == "nvidia" and node["labels"].get(table.UPGRADE_LABEL) == table.UPGRADE_FAILED:
+            yield fault(upgrade_failure(name, [node["name"]]))
+        published = self._snapshot.get("dra_devices", {}).get(node["name"])
         if gpu["vendor"] == "nvidia" and published and published["gpus"] and node["allocatable"].get("nvidia.com/gpu"):
             message = "The device plugin and the DRA driver both hand out its GPUs."
             yield fault(error("owner_conflict", name, message, "Choose one with gpuready_allocation."), "advertised")
@@ -152,4 +178,5 @@ def _about(finding: Finding, host: str) -> Finding:
 
 
 def _rank(pod: AilingPod) -> tuple[bool, int]:
-    return pod["reason"] is None, next(index for index, word in enumerate(POD_ORDER) if word in pod["owner"])
+    order = POD_ORDER if pod["reason"] is None else FAILURE_ORDER
+    return pod["reason"] is None, next(index for index, word in enumerate(order) if word in pod["owner"])

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator
 
 from ...module_utils._cluster import records
 from ...module_utils._cluster.model import DRA_DRIVER, Snapshot
-from ...module_utils._findings import Finding, error, errors, warning
+from ...module_utils._findings import Finding, Refusal, error, errors, warning
 from ...module_utils._nested import Json
 from .._inputs.claims import Claim
 from .._tables.dra import CLAIM_TYPES
@@ -40,11 +40,16 @@ def plan_templates(context: Context, part: Part, gates: set[str], values: Json) 
             part.put.append(stored.stamped(resource, digest))
     # What is only missing may yet come with this run, and is judged after the wait.
     part.findings += errors(unmet(claims, snapshot, gates))
+    try:
+        existing = snapshot["claim_templates"]
+    except Refusal:
+        # An account for a fleet without templates need not see them, and what is not seen is not deleted.
+        return
     wanted = {(claim.namespace, claim.name) for claim in claims}
     part.remove += [
         stored.reference(version, KIND, each["namespace"], each["name"])
-        for each in snapshot["claim_templates"]
-        if each["digest"] and (each["namespace"], each["name"]) not in wanted
+        for each in existing
+        if each["proven"] and (each["namespace"], each["name"]) not in wanted
     ]
 
 
@@ -66,9 +71,9 @@ def template(claim: Claim, version: str, gates: set[str]) -> Json:
     return stored.reference(version, KIND, claim.namespace, claim.name) | {"spec": {"spec": {"devices": devices}}}
 
 
-def unmet(claims: Iterable[Claim], snapshot: Snapshot, gates: set[str]) -> Iterator[Finding]:
+def unmet(claims: Collection[Claim], snapshot: Snapshot, gates: set[str]) -> Iterator[Finding]:
     """Templates for which no Node publishes a device."""
-    published = snapshot["dra_devices"].values()
+    published = snapshot["dra_devices"].values() if claims else []
     sizes = sorted({size for each in published for size in each["partition_sizes"]})
     profiles = sorted({profile for each in published for profile in each["mig_profiles"]})
     for claim in claims:

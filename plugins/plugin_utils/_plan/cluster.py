@@ -8,14 +8,12 @@ from ...module_utils._findings import Finding, Refusal, error, warning
 from ...module_utils._nested import Json
 from .._dra import modes
 from .._inputs.variables import ClusterVariables
-from .._tables import operator as table
-from .._tables.dra import NODE_LABEL
-from .._tables.vendors import PLUGINS
-from . import amd, dra, operator, sharing
+from . import amd, dra, holds, operator, sharing
 from .context import Context, Part
 from .intel import plan_intel
 from .kubevirt import plan_kubevirt
-from .nodes import Member, metadata_change, node_change
+from .node_labels import plan_labels
+from .nodes import Member
 from .scope import AMD, DRA, INTEL, KUBEVIRT, OPERATOR
 
 CHARTS = {OPERATOR: operator.CHART, DRA: dra.CHART, AMD: amd.CHART}
@@ -33,10 +31,7 @@ def plan_cluster(context: Context) -> dict[str, Part]:
     def plan_operator(context: Context) -> Part:
         nonlocal plugin
         part, plugin = operator.plan_operator(context)
-        # A new operator would put its driver on a VM host that this run has refused.
-        for node in () if context.snapshot["cluster_policies"] else context.refused_vm_nodes:
-            hold = {table.OPERANDS_LABEL: "false"}
-            part.metadata += filter(None, [metadata_change("nodes", node["name"], node, hold, {})])
+        holds.hold_outsiders(context, part)
         part.findings += () if context.dra else dra.leftover_findings(context)
         part.findings += dra.gpu_cluster_findings(context) if context.variables.gpu_cluster else ()
         return part
@@ -54,10 +49,11 @@ def plan_cluster(context: Context) -> dict[str, Part]:
             parts[name] = planners[name](context)
         except Refusal as refusal:
             parts[name] = Part(findings=[refusal.finding])
-    changes = list(filter(None, (_node_change(context, member) for member in context.members)))
-    if parts or any(change["after"]["labels"] for change in changes):
-        # The first part takes them, because the operator must find its labels in place when it starts.
-        parts.setdefault(next(iter(parts), "nodes"), Part()).metadata += changes
+    # The first part takes the labels, because the operator must find them in place when it starts.
+    first = next(iter(parts.values()), Part())
+    plan_labels(context, first, operator_changes=OPERATOR in parts and bool(parts[OPERATOR].release))
+    if not parts and any(change["after"]["labels"] for change in first.metadata):
+        parts["nodes"] = first
     return parts
 
 
@@ -102,6 +98,7 @@ def member_findings(context: Context, member: Member) -> Iterator[Finding]:
     yield from sharing.member_findings(context, member)
     if not context.operator:
         return
+    yield from operator.profile_findings(context, member)
     bound = member.nvidia_workload == "passthrough" and "passthrough" not in context.driven
     if bound and host["nvidia_left_out"]:
         message = (
@@ -114,27 +111,3 @@ def member_findings(context: Context, member: Member) -> Iterator[Finding]:
     if member.nvidia_workload and host["host_nvidia_driver"] and owner == "operator":
         message = f"It has an NVIDIA driver of its own (nvidia-smi), but gpuready_{variable} is operator."
         yield error("owner_conflict", host["name"], message, f"Remove that driver, or set gpuready_{variable}: host.")
-
-
-def _node_change(context: Context, member: Member) -> Json | None:
-    labels: dict[str, str | None] = {}
-    driven, parts = member.nvidia_workload in context.driven, context.parts
-    if OPERATOR in parts:
-        labels[table.WORKLOAD_LABEL] = table.WORKLOAD_VALUES.get(
-            "container" if driven else member.nvidia_workload or ""
-        )
-        labels |= sharing.labels(member)
-    # Beside the device plugin, a driver that serves only ComputeDomains may still need the label.
-    if DRA in parts or (OPERATOR in parts and (context.dra or not driven)):
-        labels[NODE_LABEL] = "true" if driven and not context.variables.gpu_cluster else None
-    if DRA in parts and not context.operator:
-        # The DRA chart runs only where Node Feature Discovery, the operator or this label has found a GPU.
-        labels[table.PRESENT_LABEL] = "true" if driven else None
-    for vendor, plugin in PLUGINS.items():
-        if plugin.role in parts or (plugin.role in context.scope.applies and vendor not in member.host["plugins"]):
-            labels[plugin.label] = "true" if vendor in member.host["plugins"] else None
-    change = node_change(member, labels, operator=OPERATOR in parts)
-    changed = change["after"]["labels"] if change else {}
-    # Until its manager looks, a state would still speak of the earlier profile.
-    changed |= {f"{label}.state": None for label in (table.MIG_LABEL, table.VGPU_LABEL) if label in changed}
-    return change

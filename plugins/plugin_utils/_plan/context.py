@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, cast
 
 from ...module_utils._cluster import kubevirt_owners
-from ...module_utils._cluster.model import DaemonSet, HelmInfo, Images, Node, Snapshot
+from ...module_utils._cluster.model import ClusterPolicy, DaemonSet, HelmInfo, Images, Node, Snapshot
 from ...module_utils._findings import Finding, Refusal
 from ...module_utils._nested import Json
 from .._inputs.variables import ClusterVariables
 from .._names import is_nvidia
 from .._tables.vendors import PLUGINS
+from . import strangers
 from .nodes import Member, Uses, metadata_change, uses_by_node
 from .scope import DRA, KUBEVIRT, OPERATOR, Scope
+from .strangers import Listed, Stranger
 
 OWNER = "gpuready.fleet"
 POD_SECURITY = {f"pod-security.kubernetes.io/{mode}": "privileged" for mode in ("enforce", "audit", "warn")}
@@ -36,6 +39,8 @@ class Cluster(Protocol):
 class Part:
     """One cluster role's share of the plan, in the order in which it is applied. It holds no secret."""
 
+    # Nodes whose MIG mode is to be changed while their manager is still there.
+    undivide: list[Json] = field(default_factory=list)
     metadata: list[Json] = field(default_factory=list)
     # Pull secrets to write, by name and namespace.
     secrets: list[Json] = field(default_factory=list)
@@ -48,6 +53,8 @@ class Part:
     # The Request for KubeVirt's resource, and what it would change.
     host_devices: Json | None = None
     host_devices_diff: Json | None = None
+    # Whether the last labels have to wait until the operator has turned sandboxing on.
+    await_sandbox: bool = False
     last_metadata: list[Json] = field(default_factory=list)
     # What a teardown leaves on purpose, and why.
     left: list[str] = field(default_factory=list)
@@ -60,9 +67,9 @@ def planned(work: dict[str, Json], name: str) -> list[Json]:
 
 
 def require(snapshot: Snapshot, *sections: str) -> None:
+    """Raises Refusal now, where using one of them would later."""
     for section in sections:
-        if finding := snapshot["unread"].get(section):
-            raise Refusal.of(finding)
+        cast("Json", snapshot)[section]
 
 
 def running(snapshot: Snapshot, program: str) -> list[DaemonSet]:
@@ -79,13 +86,28 @@ class Context:
     scope: Scope
     snapshot: Snapshot
     members: list[Member]
-    refused_vm_nodes: list[Node]
+    # The inventory's GPU hosts that are not among the members.
+    listed: Callable[[], list[Listed]]
     cluster: Cluster
     helm: Callable[[], HelmInfo]
 
     @cached_property
     def node_uses(self) -> dict[str, Uses]:
         return uses_by_node(self.members, self.snapshot["nodes"])
+
+    @cached_property
+    def strangers(self) -> list[Stranger]:
+        return strangers.find(self.snapshot["nodes"], {each.node["name"] for each in self.members}, self.listed())
+
+    @cached_property
+    def vm_strangers(self) -> list[Stranger]:
+        """Those that may be for VMs. While there is one, nothing that serves VMs is taken away."""
+        found = [each for each in self.strangers if each.workload != "container"]
+        return [each for each in found if each.node] if self.scope.removes else found
+
+    @property
+    def policy(self) -> ClusterPolicy | None:
+        return next(iter(self.snapshot["cluster_policies"]), None)
 
     @cached_property
     def uses(self) -> Uses:
@@ -130,10 +152,7 @@ class Context:
         """The cluster roles that this run applies, in order."""
         for_vms = self.scope.asked_for == KUBEVIRT or any(workload != "container" for workload, _ in self.uses)
         # Rows that the user gives, or once gave, are looked after even while no Node is for VMs.
-        for_vms = for_vms or any(
-            self.variables.kubevirt.rows or OWNER in kubevirt_owners.record(each).get("added", {})
-            for each in self.snapshot["kubevirts"]
-        )
+        for_vms = for_vms or (KUBEVIRT in self.scope.applies and self._has_rows())
         plugins = {plugin.role: self._needs_plugin(vendor) for vendor, plugin in PLUGINS.items()}
         needed = {OPERATOR: self.operator, DRA: self.dra, **plugins, KUBEVIRT: for_vms}
         return [part for part, is_needed in needed.items() if is_needed and part in self.scope.applies]
@@ -151,6 +170,15 @@ class Context:
             "namespaces", name, current, POD_SECURITY, {"created": True} if current is None else {}
         )
         return [change] if change else []
+
+    def _has_rows(self) -> bool:
+        # An account for a fleet without VMs need not see KubeVirt, and leaving the rows alone takes nothing away.
+        with suppress(Refusal):
+            return any(
+                self.variables.kubevirt.rows or OWNER in kubevirt_owners.record(each).get("added", {})
+                for each in self.snapshot["kubevirts"]
+            )
+        return bool(self.variables.kubevirt.rows)
 
     def _needs_plugin(self, vendor: str) -> bool:
         plugin, setting = PLUGINS[vendor], plugin_setting(self.variables, vendor)

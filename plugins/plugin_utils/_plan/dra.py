@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 
+from ...module_utils._cluster.operands import CLIENT_LABEL
 from ...module_utils._cluster.values import layered
 from ...module_utils._findings import Finding, Refusal, error
 from ...module_utils._nested import Json, dig
@@ -14,9 +15,10 @@ from .._dra.rules import Driver, dra_findings, enabled_gates
 from .._dra.values import SUBJECT, normalise
 from .._tables import dra, operator
 from .._versions import Version
-from . import claims, distribution
+from . import claims, distribution, sharing
 from .context import Context, Part
 from .dra_hosts import host_findings
+from .operator import CHART as OPERATOR_CHART
 from .releases import Chart, ReleasePlanner
 from .scope import DRA, OPERATOR
 
@@ -95,6 +97,8 @@ def _plan_release(context: Context, planner: ReleasePlanner) -> Part:
     if planner.current and not dig(planner.current["values"], "kubeletPlugin.nodeSelector", {}).get(dra.NODE_LABEL):
         # A release that is taken over may serve Nodes that we have never labelled.
         del derived["kubeletPlugin"]["nodeSelector"]
+    if _follows_mig_manager(context, planner):
+        derived["kubeletPlugin"].setdefault("nodeSelector", {})[CLIENT_LABEL] = "true"
     renamed = Driver(planner.version).has(RENAMED_IN)
     home, name = (dra.CHART, dra.CHART_NAME) if renamed else (operator.REPOSITORY, dra.FORMER_CHART_NAME)
     derived = layered(derived, modes.derived_gates(variables))
@@ -109,6 +113,18 @@ def _plan_release(context: Context, planner: ReleasePlanner) -> Part:
         message = "The operator's GPUCluster runs it already."
         part.findings.append(error("dra_mode_conflict", SUBJECT, message, "Set gpuready_dra_mode: gpu_cluster."))
     return part
+
+
+def _follows_mig_manager(context: Context, planner: ReleasePlanner) -> bool:
+    """The plugin lists its devices once, at start. By this label the MIG manager stops it, and starts it again."""
+    selects_it = CLIENT_LABEL in dig(planner.earlier, "kubeletPlugin.nodeSelector", {})
+    if OPERATOR not in context.parts:
+        # Only a run that knows the operator's version decides.
+        return selects_it
+    profiles = context.label_values(operator.MIG_LABEL, lambda member: sharing.labels(member)[operator.MIG_LABEL])
+    # It stays after the last profile, whose removal the plugin has to see too.
+    is_needed = selects_it or profiles - {operator.MIG_OFF}
+    return bool(is_needed) and ReleasePlanner(OPERATOR_CHART, context).version >= operator.CLIENT_LABEL_SINCE
 
 
 def _findings(context: Context, values: Json, version: Version) -> list[Finding]:

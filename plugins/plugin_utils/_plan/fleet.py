@@ -11,14 +11,17 @@ from ...module_utils._findings import Finding, Refusal, errors
 from ...module_utils._nested import Json
 from .._dra import modes
 from .._inputs.variables import ClusterVariables
-from . import dra, moves, permissions, reboots
+from . import dra, permissions, reboots
 from .cluster import CHARTS, USER_VALUES, member_findings, owner_findings, plan_cluster, variable_findings
 from .context import Cluster, Context, Part, require
 from .host import HostPlan
-from .nodes import Member, match_nodes
+from .matching import match_nodes, refuse_another_cluster
+from .nodes import Member, is_in_turn, serves
 from .releases import is_fixed
-from .scope import AMD, DRA, INTEL, OPERATOR, Scope
+from .scope import AMD, DRA, OPERATOR, Scope
+from .strangers import Listed
 from .teardown import plan_teardown
+from .turns import Turn, TurnPlanner
 
 
 class FleetPlan(TypedDict):
@@ -31,11 +34,13 @@ class FleetPlan(TypedDict):
     # Hosts whose Nodes are drained for the reboot, and those whose Nodes an interrupted run has left cordoned.
     draining: list[str]
     uncordoning: list[str]
-    # Hosts whose work waits for their turn; those of them that change their workload; and those of these from
-    # whose Nodes the operator is kept meanwhile.
+    # Hosts whose work waits for their turn, and those of them whose Nodes are relabelled in it.
     deferred: list[str]
     moving: list[str]
-    holding: list[str]
+    turns: dict[str, Turn]
+    wait_timeout: int
+    # Nodes whose cordon a driver pod that this run starts would lift.
+    cordoned: list[str]
     left: list[str]
     nodes: dict[str, str]
     operator: bool
@@ -46,8 +51,14 @@ class FleetPlan(TypedDict):
 
 class FleetPlanner:
     def __init__(
-        self, hosts: list[HostPlan], variables: ClusterVariables, scope: Scope, connect: Callable[[], Cluster]
+        self,
+        hosts: list[HostPlan],
+        variables: ClusterVariables,
+        scope: Scope,
+        connect: Callable[[], Cluster],
+        outside: Callable[[], list[Listed]] = list,
     ) -> None:
+        """`outside` gives the inventory's other GPU hosts."""
         self._hosts, self._variables, self._scope, self._connect = hosts, variables, scope, connect
         self._plan: FleetPlan = {
             "host_findings": {host["name"]: list(host["findings"]) for host in hosts},
@@ -59,7 +70,9 @@ class FleetPlanner:
             "uncordoning": [],
             "deferred": [],
             "moving": [],
-            "holding": [],
+            "turns": {},
+            "wait_timeout": variables.wait_timeout,
+            "cordoned": [],
             "left": [],
             "nodes": {},
             "operator": False,
@@ -67,7 +80,10 @@ class FleetPlanner:
             "work": {},
         }
         self._with_dra = scope.uses_dra(variables.allocation)
+        self._outside = cache(outside)
+        # The hosts that are rebooted, and all that have a turn.
         self._rebooting: set[str] = set()
+        self._rolling: set[str] = set()
         self._changes_hosts = False
         self._helm = cache(self._read_helm)
 
@@ -80,19 +96,15 @@ class FleetPlanner:
         plan, findings = self._plan, list(input_findings)
         self._add(standing or [])
         changes_hosts = self._changes_hosts = self._scope.changes_hosts and standing is None
-        candidates = [host for host in self._hosts if changes_hosts and reboots.asks_for_reboot(host)]
+        self._rebooting = {host["name"] for host in self._hosts if changes_hosts and reboots.asks_for_reboot(host)}
+        self._rolling = set(self._rebooting)
         if not (errors(findings) or self._scope.removes):
             findings += variable_findings(self._variables, dra_used=self._with_dra)
         try:
-            snapshot = self._read(draining=bool(candidates)) if self._scope.cluster else None
-            nodes = self._match(self._hosts, snapshot) if snapshot else {}
-            if snapshot and self._scope.applies:
-                candidates += self._plan_moves(snapshot, nodes, candidates)
-            if changes_hosts:
-                self._plan_reboots(candidates, snapshot, nodes)
-            # Defaults that stand in for refused variables would only add false findings.
-            if snapshot and not errors(findings):
-                findings += self._plan_cluster(snapshot, nodes)
+            if self._scope.cluster:
+                findings += self._plan_with_cluster(has_valid_inputs=not errors(findings))
+            elif changes_hosts:
+                self._plan_without_cluster()
         except Refusal as refusal:
             findings.append(refusal.finding)
 
@@ -103,57 +115,79 @@ class FleetPlanner:
             self._schedule()
         return plan
 
-    def _plan_moves(self, snapshot: Snapshot, nodes: dict[str, Node], rebooting: list[HostPlan]) -> list[HostPlan]:
-        """Gives the hosts that need a turn although they need no reboot."""
-        others, names = [], {host["name"] for host in rebooting}
-        for host, node in ((host, nodes[host["name"]]) for host in self._hosts if host["name"] in nodes):
-            name, moving = host["name"], moves.is_moving(host, node, self._variables.vfio_owner)
-            self._add(list(moves.holder_findings(host, node, snapshot, moving=moving)))
-            if moving and self._changes_hosts and (name in names or moves.needs_drain(host, node, snapshot)):
-                self._plan["moving"].append(name)
-                self._plan["holding"] += [name] if snapshot["cluster_policies"] and not host["live"] else []
-                others += [] if name in names else [host]
-        if others and not rebooting:
-            more = self._cluster.snapshot(["occupants"])
-            snapshot["occupants"] = more["occupants"]
-            snapshot["unread"] |= more["unread"]
-        return others
+    def _plan_with_cluster(self, *, has_valid_inputs: bool) -> list[Finding]:
+        snapshot = self._cluster.snapshot([], kubelets=modes.needs_kubelet_gates(self._variables))
+        nodes = self._match(self._hosts, snapshot)
+        if self._scope.applies:
+            self._plan_turns(snapshot, nodes)
+        if self._changes_hosts:
+            self._plan_drains(snapshot, nodes, None)
+        # Defaults that stand in for refused variables would only add false findings.
+        findings = self._plan_cluster(snapshot, nodes) if has_valid_inputs else []
+        if not any(host["stack"] for host in self._hosts):
+            # No host was read, so nothing shows that this is their cluster.
+            self._plan["work"] = {}
+        return findings
 
-    def _plan_reboots(self, candidates: list[HostPlan], snapshot: Snapshot | None, nodes: dict[str, Node]) -> None:
-        """Where the scope has no cluster work, trouble with the cluster concerns only the hosts that need a drain."""
-        members, unread = list(filter(reboots.may_be_drained, self._hosts)), None
+    def _plan_without_cluster(self) -> None:
+        """Here trouble with the cluster concerns only the hosts that need a drain."""
+        members = list(filter(reboots.may_be_drained, self._hosts))
+        if not (members and self._variables.use_cluster):
+            self._plan_drains(None, {}, None)
+            return
         try:
-            if snapshot is None and members and self._variables.use_cluster:
-                snapshot = self._cluster.snapshot(["occupants"] if candidates else [])
-                nodes = self._match(members, snapshot)
-            self._plan["draining"] = [host["name"] for host in candidates if host["drain"] and host["name"] in nodes]
-            if snapshot and self._plan["draining"]:
+            snapshot = self._cluster.snapshot([])
+            nodes = self._match(members, snapshot)
+            self._plan_turns(snapshot, {name: node for name, node in nodes.items() if name in self._rebooting})
+        except Refusal as refusal:
+            self._plan_drains(None, {}, refusal.finding)
+        else:
+            self._plan_drains(snapshot, nodes, None)
+
+    def _plan_turns(self, snapshot: Snapshot, nodes: dict[str, Node]) -> None:
+        planner = TurnPlanner(snapshot, self._variables, self._scope, gives_turns=self._changes_hosts)
+        for host in (host for host in self._hosts if host["name"] in nodes):
+            name = host["name"]
+            outlook = planner.plan(host, nodes[name], rebooting=name in self._rebooting)
+            self._add(outlook.findings)
+            self._plan["moving"] += [name] if outlook.moves else []
+            if outlook.turn:
+                self._plan["turns"][name] = outlook.turn
+                self._rolling.add(name)
+
+    def _plan_drains(self, snapshot: Snapshot | None, nodes: dict[str, Node], unread: Finding | None) -> None:
+        """`unread` is why the cluster could not be asked."""
+        plan = self._plan
+        plan["draining"] = [name for name, turn in plan["turns"].items() if turn["drain"]]
+        try:
+            if snapshot and plan["draining"]:
                 require(snapshot, "occupants")
                 self._cluster.require(reboots.DRAIN_PERMISSIONS)
         except Refusal as refusal:
             unread = refusal.finding
-        for host in candidates:
-            self._add(reboots.drain_findings(host, nodes.get(host["name"]), snapshot, unread))
-        self._rebooting = {host["name"] for host in candidates}
         for host in self._hosts:
             name = host["name"]
-            if name in nodes and name not in self._plan["draining"] and reboots.cordoned_by_us(nodes[name]):
-                if host["live"] and not host["reboot_owed"] and not errors(self._plan["host_findings"][name]):
-                    self._plan["uncordoning"].append(name)
+            if name in self._rolling:
+                self._add(reboots.drain_findings(host, nodes.get(name), snapshot, unread))
+            if name in nodes and name not in plan["turns"] and is_in_turn(nodes[name]):
+                if host["live"] and not host["reboot_owed"] and not errors(plan["host_findings"][name]):
+                    plan["uncordoning"].append(name)
                 else:
                     self._add([reboots.left_cordoned(host)])
 
     def _schedule(self) -> None:
-        plan, chosen = self._plan, {*self._rebooting, *self._plan["uncordoning"]}
+        plan, chosen = self._plan, {*self._rolling, *self._plan["uncordoning"]}
         busy = [host["name"] for host in self._sound_hosts() if host["work"] or host["name"] in chosen]
-        plan["busy"] = {name: name in self._rebooting for name in busy}
-        rebooting = [name for name in busy if name in self._rebooting]
+        plan["busy"] = {name: name in self._rolling for name in busy}
+        rolling = [name for name in busy if name in self._rolling]
         # New libraries fail beside the loaded driver, so an upgrade begins only once the host is out of service.
         upgrading = {host["name"] for host in self._hosts if "driver" in host["work"] and host["host_nvidia_driver"]}
-        waiting = {*plan["moving"], *upgrading} if self._scope.asked_for is None else set()
-        plan["deferred"] = [name for name in rebooting if name in waiting]
-        plan["batch_size"] = reboots.batch_size(self._variables.reboot_batch, len(rebooting))
-        plan["batches"] = reboots.batches(rebooting, plan["batch_size"])
+        # The MIG manager needs the driver that the work may remove.
+        undividing = {name for name, turn in plan["turns"].items() if turn["mig_profile"]}
+        waiting = {*plan["moving"], *upgrading, *undividing, *(self._rolling - self._rebooting)}
+        plan["deferred"] = [name for name in rolling if name in waiting and self._scope.asked_for is None]
+        plan["batch_size"] = reboots.batch_size(self._variables.reboot_batch, len(rolling))
+        plan["batches"] = reboots.batches(rolling, plan["batch_size"])
 
     def _add(self, findings: list[Finding]) -> None:
         for finding in findings:
@@ -163,24 +197,11 @@ class FleetPlanner:
     def _sound_hosts(self) -> list[HostPlan]:
         return [host for host in self._hosts if not errors(self._plan["host_findings"][host["name"]])]
 
-    def _read(self, *, draining: bool) -> Snapshot:
-        variables, applies = self._variables, self._scope.applies
-        for_dra = self._with_dra and bool(applies & {DRA, OPERATOR} if variables.gpu_cluster else DRA in applies)
-        wanted = {
-            "cluster_policies": True,
-            **dict.fromkeys(("kubevirts", "vm_devices", "gpu_vms", "namespaces"), bool(applies)),
-            **dict.fromkeys(("component_gates", "dra_devices"), for_dra),
-            "claim_templates": for_dra or self._scope.removes,
-            "daemon_sets": bool(applies & {OPERATOR, INTEL, AMD}),
-            "pull_secrets": bool(applies and variables.pull_secrets) or self._scope.removes,
-            "occupants": draining,
-        }
-        sections = [section for section, is_wanted in wanted.items() if is_wanted]
-        return self._cluster.snapshot(sections, kubelets=modes.needs_kubelet_gates(variables))
-
     def _match(self, hosts: list[HostPlan], snapshot: Snapshot) -> dict[str, Node]:
         nodes, findings = match_nodes(hosts, snapshot["nodes"])
         self._add(findings)
+        if self._scope.cluster and self._scope.applies:
+            refuse_another_cluster(hosts, nodes, findings)
         self._plan["nodes"] = {name: node["name"] for name, node in nodes.items()}
         return nodes
 
@@ -204,10 +225,13 @@ class FleetPlanner:
             for host in hosts
             if host["name"] in nodes
         ]
-        refused = {host["name"] for host in self._hosts if host["workload"] != "container"}
-        refused -= {host["name"] for host in hosts}
-        held = [nodes[name] for name in nodes if name in refused]
-        return Context(self._variables, self._scope, snapshot, members, held, self._cluster, self._helm)
+        present = {member.host["name"] for member in members}
+
+        def listed() -> list[Listed]:
+            others = (_listed(host, nodes.get(host["name"])) for host in self._hosts if host["name"] not in present)
+            return [*others, *self._outside()]
+
+        return Context(self._variables, self._scope, snapshot, members, listed, self._cluster, self._helm)
 
     def _plan_cluster(self, snapshot: Snapshot, nodes: dict[str, Node]) -> list[Finding]:
         if self._scope.removes:
@@ -220,9 +244,20 @@ class FleetPlanner:
         parts = plan_cluster(context)
         findings = list(owner_findings(everyone))
         if len(self._sound_hosts()) < len(self._hosts):
-            findings += errors(finding for part in plan_cluster(everyone).values() for finding in part.findings)
+            findings += _errors_in(plan_cluster(everyone))
+        findings += self._rehearse_first_move(snapshot, nodes)
+        if OPERATOR in parts and context.sandboxed:
+            theirs = (node for node in snapshot["nodes"] if node["cordoned"] and not is_in_turn(node))
+            self._plan["cordoned"] = [node["name"] for node in theirs if not serves(node)]
         self._plan["operator"], self._plan["dra"] = everyone.operator, dra.hands_out_gpus(context)
         return self._take(parts, snapshot) + findings
+
+    def _rehearse_first_move(self, snapshot: Snapshot, nodes: dict[str, Node]) -> list[Finding]:
+        """In its turn one Node changes while all others are as they were, which may need more than the end does."""
+        first = [host for host in self._sound_hosts() if host["name"] in self._plan["moving"]][:1]
+        if not first or len(self._hosts) == 1:
+            return []
+        return _errors_in(plan_cluster(self._context(first, snapshot, nodes)))
 
     def _take(self, parts: dict[str, Part], snapshot: Snapshot) -> list[Finding]:
         for role, part in parts.items():
@@ -245,3 +280,16 @@ class FleetPlanner:
                 self._cluster.require(list(needed.values()))
         except Refusal as refusal:
             yield refusal.finding
+
+
+def _errors_in(parts: dict[str, Part]) -> list[Finding]:
+    return errors(finding for part in parts.values() for finding in part.findings)
+
+
+def _listed(host: HostPlan, node: Node | None) -> Listed:
+    return {
+        "name": host["name"],
+        "aliases": host["aliases"],
+        "node_name": node["name"] if node else host["node_name"],
+        "workload": host["workload"],
+    }

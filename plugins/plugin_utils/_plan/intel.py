@@ -22,7 +22,7 @@ SHARES_FLAG = "-shared-dev-num"
 def plan_intel(context: Context) -> Part:
     require(context.snapshot, "daemon_sets")
     variables, current = context.variables, running(context.snapshot, PLUGIN.image)
-    if theirs := [each for each in current if each["digest"] is None]:
+    if theirs := [each for each in current if not stored.is_ours(context, "DaemonSet", each)]:
         return left_to_others(context, "intel", theirs[0])
     namespace = current[0]["namespace"] if current else variables.intel_namespace
     part, target = registry.prepare_namespace(context, namespace), _target(variables)

@@ -1,16 +1,12 @@
-"""Nodes whose GPUs change from one workload to another."""
+"""Nodes whose GPUs change from one workload to another, or are divided anew."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
-from ...module_utils._cluster.model import Node, Snapshot
-from ...module_utils._findings import Finding, error
-from .._tables.operator import WORKLOAD_LABEL, WORKLOAD_VALUES
-from .._words import listed
+from ...module_utils._cluster.model import Node
+from .._tables.operator import MIG_LABEL, MIG_OFF, VGPU_LABEL, WORKLOAD_LABEL, WORKLOAD_VALUES
+from . import sharing
 from .host import HostPlan
-from .nodes import Member, Uses, recorded_uses
-from .reboots import cordoned_by_us
+from .nodes import Member, Uses, recorded_uses, replaced_labels, serves
 
 
 def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
@@ -20,26 +16,21 @@ def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
 
     member = Member(host, node, live=True)
     earlier, wanted = recorded_uses(node), told_apart(member.uses)
-    if not earlier and member.nvidia_workload and _serves(node):
+    if not earlier and member.nvidia_workload and serves(node):
         label = node["labels"].get(WORKLOAD_LABEL, "container")
         workloads = [use for use, value in WORKLOAD_VALUES.items() if value == label]
         earlier = {(use, gpu["id"]) for use in workloads for gpu in host["gpus"] if gpu["vendor"] == "nvidia"}
     return not {pci_id for _, pci_id in told_apart(earlier) - wanted}.isdisjoint(pci_id for _, pci_id in wanted)
 
 
-def needs_drain(host: HostPlan, node: Node, snapshot: Snapshot) -> bool:
-    """For a move that takes no reboot. A Node whose GPUs have already gone from it has nothing to lose."""
-    in_service = _serves(node) or snapshot["dra_devices"].get(node["name"], {"gpus": 0})["gpus"]
-    return bool(host["drain"] and (host["live"] or host["comes_live"]) and (in_service or cordoned_by_us(node)))
+def is_divided_anew(host: HostPlan, node: Node) -> bool:
+    """A manager cannot change a MIG profile or a vGPU type under those who use the GPU."""
+    wanted, replaced = sharing.labels(Member(host, node, live=True)), replaced_labels(node)
 
+    def changes(label: str, default: str | None) -> bool:
+        current = node["labels"].get(label)
+        # Without a variable, a label of ours goes back to what it was, and somebody else's stays.
+        coming = wanted[label] or replaced.get(label, current)
+        return (coming or default) != (current or default)
 
-def holder_findings(host: HostPlan, node: Node, snapshot: Snapshot, *, moving: bool) -> Iterator[Finding]:
-    leaving = moving or (host["absent"] and recorded_uses(node))
-    if leaving and (vms := snapshot["gpu_vms"].get(node["name"])):
-        message = f"Its GPUs are to leave their workload, but devices of its Node are held by {listed(vms)}."
-        yield error("gpu_in_use", host["name"], message, "Stop those VMs, then run again.")
-
-
-def _serves(node: Node) -> bool:
-    vendors = ("nvidia.com/", "amd.com/", "intel.com/", "gpu.intel.com/")
-    return any(count for name, count in node["allocatable"].items() if name.startswith(vendors))
+    return not host["absent"] and bool(host["gpus"]) and (changes(MIG_LABEL, MIG_OFF) or changes(VGPU_LABEL, None))

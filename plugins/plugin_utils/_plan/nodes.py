@@ -1,17 +1,16 @@
-"""Matches hosts to Nodes, and plans each Node's labels and record."""
+"""What a Node is used for, as it shows and as its record says."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from ...module_utils._cluster import records
-from ...module_utils._cluster.model import Metadata, Node
-from ...module_utils._findings import Finding, error, warning
+from ...module_utils._cluster import operands, records, resource_names
+from ...module_utils._cluster.labels import relabelled
+from ...module_utils._cluster.model import Metadata, Node, Snapshot
 from ...module_utils._nested import Json
 from .._names import is_nvidia
-from .._tables.operator import OPERANDS_LABEL, WORKLOAD_LABEL
+from .._tables.dra import NODE_LABEL
 from .host import HostPlan
 
 # What GPUs are used for: pairs of workload and vendor:device id. vGPU by SR-IOV counts as a workload of its own.
@@ -39,50 +38,36 @@ class Member:
         return next((gpu["workload"] for gpu in self.host["gpus"] if is_nvidia(gpu["id"])), None)
 
 
-def match_nodes(hosts: list[HostPlan], nodes: list[Node]) -> tuple[dict[str, Node], list[Finding]]:
-    by_name = {node["name"]: [node] for node in nodes}
-    by_address, by_short_name = defaultdict(list), defaultdict(list)
-    for node in nodes:
-        by_short_name[node["name"].partition(".")[0]].append(node)
-        for address in {address.lower() for address in node["addresses"]} - {"127.0.0.1", "::1", "localhost"}:
-            by_address[address].append(node)
-
-    matched: dict[str, Node] = {}
-    findings = []
-    fix = "Set gpuready_node_name."
-    for host in hosts:
-        names = [
-            name.lower() for name in ([host["node_name"]] if host["node_name"] else [host["name"], *host["aliases"]])
-        ]
-        guesses = [by_name.get(name) for name in names]
-        if not host["node_name"]:
-            # A short name matches a qualified one, but gpu1.east never matches gpu1.west.
-            guesses += [by_address.get(name) for name in names]
-            guesses += [by_short_name.get(name) or by_name.get(name.partition(".")[0]) for name in names]
-        found = next(filter(None, guesses), [])
-        if len(found) == 1:
-            matched[host["name"]] = found[0]
-        elif found:
-            message = f"Several Nodes match it: {', '.join(node['name'] for node in found)}."
-            findings.append(error("node_ambiguous", host["name"], message, fix))
-        elif host["gpus"]:
-            message = f"No Node is called {' or '.join(dict.fromkeys(names))}, so only the host is prepared."
-            findings.append(
-                warning("node_missing", host["name"], message, "Join it to the cluster, or set gpuready_node_name.")
-            )
-
-    claimants = defaultdict(list)
-    for name, node in matched.items():
-        claimants[node["name"]].append(name)
-    for node_name, names in claimants.items():
-        message = f"{' and '.join(names)} all match the Node {node_name}."
-        findings += [error("node_ambiguous", name, message, fix) for name in names if len(names) > 1]
-    return matched, findings
+def record_of(node: Node) -> Json:
+    return records.load(node["annotations"], f"Node {node['name']}")
 
 
 def recorded_uses(node: Node) -> Uses:
-    gpus = records.load(node["annotations"], f"Node {node['name']}").get("gpus", {})
-    return {(workload, pci_id) for workload, ids in gpus.items() for pci_id in ids}
+    return {(workload, pci_id) for workload, ids in record_of(node).get("gpus", {}).items() for pci_id in ids}
+
+
+def is_in_turn(node: Node) -> bool:
+    """Whether a run has cordoned it, and has yet to give it its earlier state back."""
+    return records.is_in_turn(record_of(node))
+
+
+def replaced_labels(node: Node) -> dict[str, str | None]:
+    return dict(record_of(node).get("replaced_labels", {}))
+
+
+def serves(node: Node) -> bool:
+    return any(count for name, count in node["allocatable"].items() if resource_names.is_gpu(name))
+
+
+def serves_by_dra(node: Node, snapshot: Snapshot) -> bool:
+    if node["labels"].keys().isdisjoint((NODE_LABEL, operands.DRA_PLUGIN_LABEL)):
+        return False
+    published = snapshot["dra_devices"].get(node["name"])
+    return bool(published and (published["gpus"] or published["mig_profiles"]))
+
+
+def is_in_service(node: Node, snapshot: Snapshot) -> bool:
+    return serves(node) or serves_by_dra(node, snapshot)
 
 
 def uses_by_node(members: list[Member], nodes: Iterable[Node]) -> dict[str, Uses]:
@@ -93,43 +78,34 @@ def uses_by_node(members: list[Member], nodes: Iterable[Node]) -> dict[str, Uses
     }
 
 
-def node_change(member: Member, labels: Mapping[str, str | None], *, operator: bool) -> Json | None:
-    if not member.live:
-        # The operator would put its driver on a new Node's GPUs. One that is at work is left alone.
-        at_work = WORKLOAD_LABEL in member.node["labels"] or any(
-            count for name, count in member.node["allocatable"].items() if name.startswith("nvidia.com/")
-        )
-        labels = {OPERANDS_LABEL: "false"} if operator and member.nvidia_workload and not at_work else {}
-    elif operator:
-        labels = {**labels, OPERANDS_LABEL: None}
-    gpus = defaultdict(list)
-    for workload, pci_id in sorted(member.uses):
-        gpus[workload].append(pci_id)
-    return metadata_change("nodes", member.node["name"], member.node, labels, {"gpus": dict(gpus)})
-
-
 def metadata_change(
     plural: str, name: str, current: Metadata | None, labels: Mapping[str, str | None], fields: Json
 ) -> Json | None:
     """Sets labels and records what they replaced. A label given as None gets its earlier value back, if we set it."""
     before: Metadata = current or {"labels": {}, "annotations": {}}
     earlier = records.load(before["annotations"], f"{plural}/{name}")
-    replaced = dict(earlier.get("replaced_labels", {}))
-    changed = {}
-    for key, value in labels.items():
-        if value is None and key in replaced:
-            changed[key] = replaced.pop(key)
-        elif value is not None and before["labels"].get(key) != value:
-            replaced.setdefault(key, before["labels"].get(key))
-            changed[key] = value
-    record = {key: value for key, value in {**earlier, **fields, "replaced_labels": replaced}.items() if value}
-    record = record if set(record) - {"version"} else {}
-    if not changed and record == earlier:
+    changed, replaced = relabelled(before["labels"], earlier.get("replaced_labels", {}), labels)
+    annotation = records.annotation({**earlier, **fields, "replaced_labels": replaced})
+    if not changed and annotation == records.annotation(earlier):
         return None
     return {
         "plural": plural,
         "name": name,
         "create": current is None,
         "before": {"labels": {key: before["labels"].get(key) for key in changed}, "annotations": before["annotations"]},
-        "after": {"labels": changed, "annotations": {records.ANNOTATION: records.dump(record) if record else None}},
+        "after": {"labels": changed, "annotations": annotation},
+    }
+
+
+def after(node: Node, change: Json | None) -> Node:
+    """The Node, once the change is made."""
+
+    def patched(current: dict[str, str], patch: Mapping[str, str | None]) -> dict[str, str]:
+        return {key: value for key, value in {**current, **patch}.items() if value is not None}
+
+    if change is None:
+        return node
+    return node | {
+        "labels": patched(node["labels"], change["after"]["labels"]),
+        "annotations": patched(node["annotations"], change["after"]["annotations"]),
     }

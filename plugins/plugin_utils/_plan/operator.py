@@ -18,12 +18,21 @@ from .._inputs.variables import ClusterVariables
 from .._tables import dra, operator
 from .._tables.vendors import NFD_WORKER
 from .._versions import Version
-from . import distribution, sharing
+from .._words import listed
+from . import disruptions, distribution, profiles, sharing
 from .context import Context, Part, require, running
-from .nodes import SRIOV
+from .nodes import SRIOV, Member
+from .operator_needs import OperatorNeeds
 from .releases import Chart, ReleasePlanner
 
 TITLE = "GPU Operator"
+DECIDED_BY = {
+    "sandboxWorkloads.enabled": "gpuready_workload",
+    "driver.enabled": "gpuready_driver_owner",
+    "devicePlugin.enabled": "gpuready_allocation",
+    "vfioManager.enabled": "gpuready_vfio_owner",
+    "gpuCluster.deployCR": "gpuready_dra_mode",
+}
 CHART = Chart(
     title=TITLE,
     prefix="operator",
@@ -33,15 +42,8 @@ CHART = Chart(
     oldest=min(operator.PLUGIN_SINCE),
     plain_secret_names=True,
     borrows=("resource.nvidia.com",),
+    decided_by=DECIDED_BY,
 )
-# Values that follow from a variable, so that each thing has one owner.
-DECIDED_BY = {
-    "sandboxWorkloads.enabled": "gpuready_workload",
-    "driver.enabled": "gpuready_driver_owner",
-    "devicePlugin.enabled": "gpuready_allocation",
-    "vfioManager.enabled": "gpuready_vfio_owner",
-    "gpuCluster.deployCR": "gpuready_dra_mode",
-}
 VGPU_IMAGE_FIX = (
     "Build one from your licensed host driver, with the folder vgpu-manager of NVIDIA/gpu-driver-container, and push "
     "it as REPOSITORY/vgpu-manager:VERSION-OS. Set vgpuManager.repository and .version in gpuready_operator_values."
@@ -58,18 +60,35 @@ def plan_operator(context: Context) -> tuple[Part, Version]:
     planner, user = ReleasePlanner(CHART, context), user_values(context.variables)
     if planner.current is None and distribution.is_openshift(context):
         return Part(findings=[_left_to_olm(context)]), installed_plugin(context.snapshot, context.variables)
-    given = planner.given(user)
-    derived = _derived(context, planner, given)
+    owners = _owners(context, planner.earlier)
+    given = planner.given(user, owners)
+    needs = OperatorNeeds(context, planner.version, given, planner.earlier if planner.current else None)
+    derived = layered(_derived(context, planner, owners, given), needs.values())
     part = planner.plan(derived, user, operator.REPOSITORY, operator.CHART_NAME, _defaults(planner, derived))
     part.findings += [
         *_value_findings(context, derived, planner.values),
         *sharing.value_findings(context, layered(derived, given), derived, given, TITLE),
         *_installation_findings(context, planner),
+        *needs.findings(),
     ]
-    earlier = planner.current["values"] if planner.current else None
+    earlier = planner.earlier if planner.current else None
     part.reapply += sharing.unapplied_profiles(context, earlier, planner.values, planner.namespace)
+    part.findings += disruptions.findings(context, planner, part)
+    part.findings += _kept_for_strangers(context, owners)
     plugin = _versions.in_force(operator.PLUGIN_SINCE, planner.version)
     return part, _plugin(dig(planner.values, "sandboxDevicePlugin.version")) or plugin or operator.NEWEST_PLUGIN
+
+
+def profile_findings(context: Context, member: Member) -> Iterator[Finding]:
+    """A configuration of the user's, or of a release that was taken over, may define any name."""
+    wish = member.host["division"]
+    if wish["mig_profile"] or wish["vgpu_profile"]:
+        values = ReleasePlanner(CHART, context).given(user_values(context.variables))
+        yield from profiles.findings(
+            member.host,
+            own_mig_config=bool(context.variables.mig_layouts or dig(values, "migManager.config.name")),
+            own_vgpu_config=bool(dig(values, "vgpuDeviceManager.config.name")),
+        )
 
 
 def installed_plugin(snapshot: Snapshot, variables: ClusterVariables) -> Version:
@@ -86,20 +105,33 @@ def _plugin(tag: Any) -> Version | None:
     return None
 
 
-def _owners(context: Context) -> Json:
+def _owners(context: Context, earlier: Json) -> Json:
+    """What the release has for VMs stays while a Node that may need it is unknown."""
     ours = context.variables.driver_owner == "operator"
+    sandbox = bool(context.sandboxed or (dig(earlier, "sandboxWorkloads.enabled") and context.vm_strangers))
     values: Json = {
-        "sandboxWorkloads": {"enabled": bool(context.sandboxed)},
+        "sandboxWorkloads": {"enabled": sandbox},
         "driver": {"enabled": ours},
         "toolkit": {"enabled": ours},
         "devicePlugin": {"enabled": not context.dra},
         "vfioManager": {"enabled": context.variables.vfio_owner == "operator"},
     }
-    return values | ({"vgpuManager": {"enabled": ours}} if context.sandboxed & {"vgpu", SRIOV} else {})
+    keeps_vgpu = dig(earlier, "vgpuManager.enabled") and any(
+        each.workload in (None, "vgpu") for each in context.vm_strangers
+    )
+    return values | ({"vgpuManager": {"enabled": ours}} if keeps_vgpu or context.sandboxed & {"vgpu", SRIOV} else {})
 
 
-def _derived(context: Context, planner: ReleasePlanner, given: Json) -> Json:
-    variables, owners = context.variables, _owners(context)
+def _kept_for_strangers(context: Context, owners: Json) -> Iterator[Finding]:
+    if owners["sandboxWorkloads"]["enabled"] and not context.sandboxed:
+        names = listed([each.name for each in context.vm_strangers])
+        message = f"Sandboxing and KubeVirt's rows stay, because {names} may be for VMs and has no record."
+        fix = f"Run site on it. If it is not ours and is for pods, label it {operator.WORKLOAD_LABEL}=container."
+        yield warning("node_unrecorded", TITLE, message, fix)
+
+
+def _derived(context: Context, planner: ReleasePlanner, owners: Json, given: Json) -> Json:
+    variables = context.variables
     # The chart's hook would put its older ComputeDomain CRDs over the DRA driver's.
     layers = [owners, {"operator": {"upgradeCRD": False}}, sharing.operator_values(context)]
     workers = running(context.snapshot, NFD_WORKER)
@@ -132,7 +164,7 @@ def _defaults(planner: ReleasePlanner, derived: Json) -> Json:
 
 def _left_to_olm(context: Context) -> Finding:
     message = "On OpenShift OLM owns the operator, so only the Nodes are labelled for it."
-    needed = json.dumps(layered(_owners(context), sharing.operator_values(context))).replace('"', "'")
+    needed = json.dumps(layered(_owners(context, {}), sharing.operator_values(context))).replace('"', "'")
     return warning("operator_unmanaged", TITLE, message, f"Install it from OperatorHub, with these settings: {needed}")
 
 

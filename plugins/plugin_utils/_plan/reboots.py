@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from ...module_utils._cluster import records
 from ...module_utils._cluster.model import Node, Snapshot
 from ...module_utils._cluster.occupants import refuse_losses
 from ...module_utils._findings import Finding, Refusal, error, warning
@@ -39,10 +38,6 @@ def drain_findings(
     except Refusal as refusal:
         return [refusal.finding]
     return []
-
-
-def cordoned_by_us(node: Node) -> bool:
-    return bool(records.load(node["annotations"], f"Node {node['name']}").get("cordoned"))
 
 
 def left_cordoned(host: HostPlan) -> Finding:

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ...module_utils._cluster.chart_files import name_and_version
 from ...module_utils._cluster.model import HELM_TIMEOUT_SECONDS, HelmInfo, Release
-from ...module_utils._cluster.values import from_leaves, layered, only
+from ...module_utils._cluster.values import composed, from_leaves, layered, only
 from ...module_utils._findings import Finding, error, errors, warning
 from ...module_utils._nested import Json, dig
 from .. import _versions
@@ -42,6 +42,8 @@ class Chart:
     plain_secret_names: bool = False
     # The API groups whose CRDs it ships, although they are another chart's.
     borrows: tuple[str, ...] = ()
+    # Values that follow from a variable, so that each thing has one owner.
+    decided_by: Mapping[str, str] = field(default_factory=dict)
 
     def releases(self, helm: HelmInfo) -> list[Release]:
         return [each for each in helm["releases"] if name_and_version(each["chart"])[0] in self.names]
@@ -83,12 +85,15 @@ class ReleasePlanner:
     def is_foreign(self) -> bool:
         return bool(self.current and self._chart.mark(self.current) is None)
 
-    def given(self, user: Json) -> Json:
-        """The user's values over the inherited ones."""
-        if self.current is None:
-            return user
-        earlier = self.current["values"]
-        return layered(only(earlier, takeover.inherited_paths(self._chart.mark(self.current), earlier, {}, user)), user)
+    @property
+    def earlier(self) -> Json:
+        return self.current["values"] if self.current else {}
+
+    def given(self, user: Json, derived: Json | None = None) -> Json:
+        """The user's values over the inherited ones, without those that yield to `derived`."""
+        inherited = self._inherited()
+        yielding = takeover.yielding_paths(inherited, self.earlier, derived or {})
+        return layered(only(self.earlier, [path for path in inherited if path not in yielding]), user)
 
     def plan(self, derived: Json, user: Json, home: str, name: str, defaults: Mapping[str, Any] | None = None) -> Part:
         """`home` is upstream's location and `name` the chart's in a repository; a takeover keeps its `defaults`."""
@@ -96,12 +101,12 @@ class ReleasePlanner:
         if variables.registry_mirror or variables.pull_secrets:
             images = self._context.cluster.images(source)
             derived = layered(derived, registry.chart_values(images, variables, plain_names=chart.plain_secret_names))
-        earlier = self.current["values"] if self.current else {}
-        inherited = takeover.inherited_paths(chart.mark(self.current), earlier, derived, user) if self.current else []
+        earlier, inherited = self.earlier, self._inherited()
         was_theirs = self.is_foreign or bool(self.current and chart.was_taken_over(self.current))
         mark = MARK | ({takeover.INHERITED: json.dumps(inherited, separators=(",", ":"))} if was_theirs else {})
         derived = layered(derived, from_leaves({tuple(chart.mark_path.split(".")): mark}))
-        self.values = layered(derived, layered(only(earlier, inherited), user))
+        yielding = takeover.yielding_paths(inherited, earlier, derived)
+        self.values = composed(derived, earlier, user, inherited=inherited, yielding=yielding)
 
         part = registry.prepare_namespace(self._context, self.namespace)
         part.findings += [*self._objections(), *self._input_findings()]
@@ -110,9 +115,7 @@ class ReleasePlanner:
             and variables.take_over
             and (paths := takeover.clashes(earlier, defaults or {}, derived, user))
         ):
-            message = f"Taking {self.name} over would change {', '.join(paths)}."
-            fix = f"Take it over as it is: make the variables agree with it, or give those keys in {self._variable}."
-            part.findings.append(error("takeover_clash", chart.title, message, fix))
+            part.findings.append(self._clash(paths))
         repairs = self._repairs()
         unchanged = earlier == self.values and (self.installed or "").lstrip("v") == self.wanted.lstrip("v")
         if errors(part.findings) or (unchanged and not repairs):
@@ -123,10 +126,24 @@ class ReleasePlanner:
                 warning("release_repaired", chart.title, message, "None: applying it again mends that.")
             )
         part.release = self._release(source, derived, inherited) | {
+            "yielding": yielding,
             "before": {"version": self.installed, "values": _masked(earlier, derived, earlier)} if self.current else {},
             "after": {"version": self.wanted, "values": _masked(self.values, derived, earlier)},
         }
         return part
+
+    def _inherited(self) -> list[list[str]]:
+        return takeover.inherited_paths(self._chart.mark(self.current), self.earlier) if self.current else []
+
+    def _clash(self, paths: list[str]) -> Finding:
+        """A value that follows from a variable cannot be given directly."""
+        decided_by = self._chart.decided_by
+        variables = sorted({decided_by[path] for path in paths if path in decided_by})
+        free = [path for path in paths if path not in decided_by]
+        steps = [f"make {' and '.join(variables)} agree with it"] if variables else []
+        steps += [f"give {', '.join(free)} in {self._variable}"] if free else []
+        message = f"Taking {self.name} over would change {', '.join(paths)}."
+        return error("takeover_clash", self._chart.title, message, f"Take it over as it is: {', and '.join(steps)}.")
 
     def _release(self, source: Json, derived: Json, inherited: list[list[str]]) -> Json:
         """Without the user's values and the inherited ones: those may hold secrets."""

@@ -61,7 +61,9 @@ def unapplied_profiles(context: Context, earlier: Json | None, values: Json, nam
             has_stalled &= node["labels"].get(f"{label}.state", "failed") == "failed"
             is_edited = label == MIG_LABEL and profile in after and before.get(profile) != after[profile]
             if profile not in (None, MIG_OFF) and (has_stalled or is_edited):
-                yield {"node": node["name"], "namespace": namespace, "app": app, "state_label": f"{label}.state"}
+                where = {"node": node["name"], "namespace": namespace, "app": app, "state_label": f"{label}.state"}
+                # A Node that is given the profile only now has its own turn.
+                yield where | {"edited": is_edited and node["labels"].get(label) == profile}
 
 
 def _layouts(values: Json | None) -> Json:
@@ -81,9 +83,8 @@ def value_findings(context: Context, values: Json, derived: Json, given: Json, s
         ours, theirs = (dig(each, f"{component}.config", {}) for each in (derived, given))
         if ours and not dig(theirs, "create", not dig(theirs, "name")):
             message = f"{component}.config names a ConfigMap of yours, and the one for {variable} would replace it."
-            yield error(
-                "owner_conflict", subject, message, f"Give its entries as {component}.config.data, with create: true."
-            )
+            fix = f"In your values, give {component}.config a new name, create: true, and its entries as data."
+            yield error("owner_conflict", subject, message, fix)
     layouts, strategy = context.variables.mig_layouts, dig(values, "mig.strategy", "single")
     # Only a layout of ours makes the profiles of Nodes outside this run our concern.
     profiles = context.label_values(MIG_LABEL, lambda member: labels(member)[MIG_LABEL]) if layouts else set()

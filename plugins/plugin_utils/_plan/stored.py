@@ -6,14 +6,28 @@ from collections.abc import Iterable
 
 from ...module_utils._cluster import records
 from ...module_utils._cluster.model import Stored
+from ...module_utils._cluster.resources import full_name
 from ...module_utils._findings import Finding, error
 from ...module_utils._nested import Json, merged
+from .context import Context
 
 
 def stamped(resource: Json, source_digest: str) -> Json:
-    return merged(
-        resource, {"metadata": {"annotations": {records.ANNOTATION: records.dump({"digest": source_digest})}}}
-    )
+    """The record names its object, because annotations go along when somebody copies one."""
+    record = records.dump({"digest": source_digest, "object": full_name(resource)})
+    return merged(resource, {"metadata": {"annotations": {records.ANNOTATION: record}}})
+
+
+def is_ours(context: Context, kind: str, stored: Stored) -> bool:
+    """Whether it may be deleted. A record of 0.2 names no object, so there the place has to be one of ours."""
+    if stored["digest"] is None or stored["proven"]:
+        return stored["proven"]
+    if kind == "ResourceClaimTemplate":
+        return False
+    namespace = context.snapshot["namespaces"].get(stored["namespace"])
+    is_in_our_namespace = bool(namespace and records.ANNOTATION in namespace["annotations"])
+    is_named = kind != "Secret" or stored["name"] in [secret.name for secret in context.variables.pull_secrets]
+    return is_in_our_namespace and is_named
 
 
 def reference(api_version: str, kind: str, namespace: str, name: str) -> Json:

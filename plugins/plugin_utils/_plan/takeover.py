@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from ...module_utils._cluster.values import Path, leaves
+from ...module_utils._cluster.values import Path, leaves, original
 from ...module_utils._nested import Json
 
 INHERITED = "gpuready.fleet/inherited"
@@ -14,10 +14,16 @@ INHERITED = "gpuready.fleet/inherited"
 REPLACED = {("operator", "upgradeCRD")}
 
 
-def inherited_paths(mark: Json | None, earlier: Json, derived: Json, user: Json) -> list[list[str]]:
-    """`mark` is None at the takeover itself. A value that the user or a variable changes is theirs from then on."""
+def inherited_paths(mark: Json | None, earlier: Json) -> list[list[str]]:
+    """`mark` is None at the takeover itself."""
     paths = set(leaves(earlier)) if mark is None else set(map(tuple, json.loads(mark.get(INHERITED, "[]"))))
-    return [list(path) for path in sorted(paths - set(leaves(user)) - set(_changed(leaves(earlier), derived)))]
+    return [list(path) for path in sorted(paths)]
+
+
+def yielding_paths(inherited: list[list[str]], earlier: Json, derived: Json) -> list[list[str]]:
+    """The inherited values that a variable overrides, for as long as it does."""
+    changed = set(_changed(original(earlier), derived))
+    return [path for path in inherited if tuple(path) in changed]
 
 
 def clashes(earlier: Json, defaults: Mapping[str, Any], derived: Json, user: Json) -> list[str]:

@@ -4,31 +4,41 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from ...module_utils._cluster import kubevirt_owners, records
+from ...module_utils._cluster import kubevirt_owners, operands, records
 from ...module_utils._cluster.kubevirt_merge import Request
 from ...module_utils._cluster.model import Metadata
 from ...module_utils._nested import Json
 from .._tables.kubevirt import HOST_DEVICES_GATE
 from .._tables.vendors import PLUGINS
 from .._words import listed
-from . import claims, stored
+from . import claims, mig_mode, stored
 from .cluster import CHARTS
 from .context import OWNER, Context, Part, require, running
 from .kubevirt import added_by_us, our_names_in_use, plan_kubevirt, record_request
 from .nodes import metadata_change
 from .operator import installed_plugin
 from .scope import KUBEVIRT
+from .strangers import RELEASED, has_gpus
 
 
 def plan_teardown(context: Context) -> dict[str, Part]:
     """The Nodes' records go last, so that a run which is interrupted still finds them."""
     require(context.snapshot, "kubevirts", "vm_devices", "gpu_vms")
     context = replace(context, members=[replace(member, live=True) for member in context.members])
-    staying = sorted(name for name, uses in context.node_uses.items() if uses)
+    staying = sorted({*(name for name, uses in context.node_uses.items() if uses), *_served_strangers(context)})
     shared = Part(left=[f"The releases and namespaces, for {listed(staying)}."]) if staying else _shared(context)
-    nodes = (_restored("nodes", each.node["name"], each.node, {"gpus": None}) for each in context.members)
-    shared.last_metadata += filter(None, nodes)
+    for member in context.members:
+        mig_mode.plan_turning_off(context.snapshot, member.host, member.node, shared)
+    # With the last Node go the holds and marks on those outside the run too.
+    for node in [member.node for member in context.members] if staying else context.snapshot["nodes"]:
+        fields = {"gpus": None, RELEASED: bool(staying) and has_gpus(node)}
+        shared.last_metadata += filter(None, [_restored("nodes", node["name"], node, fields)])
     return {KUBEVIRT: _kubevirt(context, everything=not staying), "teardown": shared}
+
+
+def _served_strangers(context: Context) -> list[str]:
+    nodes = (each.node for each in context.strangers if each.node)
+    return [node["name"] for node in nodes if has_gpus(node) and not operands.is_held(node["labels"])]
 
 
 def _restored(plural: str, name: str, current: Metadata, fields: Json) -> Json | None:
@@ -48,17 +58,7 @@ def _shared(context: Context) -> Part:
             else:
                 in_use.add(release["namespace"])
                 part.left.append(f"The Helm release {where}: someone else installed it.")
-    kinds = (
-        (claims.api_version(snapshot) or "", claims.KIND, snapshot["claim_templates"]),
-        ("apps/v1", "DaemonSet", running(snapshot, PLUGINS["intel"].image)),
-        ("v1", "Secret", [each for each in snapshot["pull_secrets"] if each["namespace"] not in in_use]),
-    )
-    part.remove = [
-        stored.reference(version, kind, each["namespace"], each["name"])
-        for version, kind, found in kinds
-        for each in found
-        if each["digest"]
-    ]
+    _remove_objects(context, part, in_use)
     for name, namespace in snapshot["namespaces"].items():
         if name not in in_use:
             part.last_metadata += filter(None, [_restored("namespaces", name, namespace, {})])
@@ -70,11 +70,28 @@ def _shared(context: Context) -> Part:
     return part
 
 
+def _remove_objects(context: Context, part: Part, in_use: set[str]) -> None:
+    """`in_use` are the namespaces of the releases that stay."""
+    snapshot = context.snapshot
+    kinds = (
+        (claims.api_version(snapshot) or "", claims.KIND, snapshot["claim_templates"]),
+        ("apps/v1", "DaemonSet", running(snapshot, PLUGINS["intel"].image)),
+        ("v1", "Secret", [each for each in snapshot["pull_secrets"] if each["namespace"] not in in_use]),
+    )
+    for version, kind, found in kinds:
+        for each in (each for each in found if each["digest"]):
+            if stored.is_ours(context, kind, each):
+                part.remove.append(stored.reference(version, kind, each["namespace"], each["name"]))
+            else:
+                part.left.append(f"The {kind} {each['namespace']}/{each['name']}: it may be somebody's copy of ours.")
+
+
 def _kubevirt(context: Context, *, everything: bool) -> Part:
     kubevirt = next((each for each in context.snapshot["kubevirts"] if added_by_us(each)), None)
     if kubevirt is None:
         return Part()
-    if not everything and (context.variables.kubevirt.rows or any(use != "container" for use, _ in context.uses)):
+    has_vm_nodes = context.vm_strangers or any(use != "container" for use, _ in context.uses)
+    if not everything and (context.variables.kubevirt.rows or has_vm_nodes):
         part = plan_kubevirt(context, installed_plugin(context.snapshot, context.variables))
         part.left.append("KubeVirt's gates and the allow-list's rows that other Nodes need.")
         return part

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._cluster import model
+from ...module_utils._cluster import operands, resource_names
 from .._versions import Version
 
 CHART_NAME = "gpu-operator"
@@ -29,18 +29,22 @@ PLUGIN_COUNTS_FUNCTIONS = (1, 5, 0)
 
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 WORKLOAD_VALUES = {"container": "container", "passthrough": "vm-passthrough", "vgpu": "vm-vgpu"}
-OPERANDS_LABEL = model.OPERANDS_LABEL
+OPERANDS_LABEL = operands.OPERANDS_LABEL
 DRIVER_ROOT = "/run/nvidia/driver"
 PRESENT_LABEL = "nvidia.com/gpu.present"
 CDI_DEFAULT_SINCE: Version = (25, 10, 0)
 GPU_CLUSTER_SINCE: Version = (26, 7, 0)
+CLIENT_LABEL_SINCE: Version = (26, 7, 0)
+# Node Feature Discovery's labels, by which the operator knows a Node with a GPU.
+NFD_LABELS = tuple(f"feature.node.kubernetes.io/pci-{kind}10de.present" for kind in ("", "0300_", "0302_"))
+# Where the operator rolls a new driver itself, this label has each Node's step.
+UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
+UPGRADE_DONE, UPGRADE_FAILED = "upgrade-done", "upgrade-failed"
 
 SHARING_LABEL = "nvidia.com/device-plugin.config"
-# Each has a twin that ends in .state, in which its manager reports pending, success or failed.
-MIG_LABEL, VGPU_LABEL = "nvidia.com/mig.config", "nvidia.com/vgpu.config"
-MIG_OFF = "all-disabled"
+MIG_LABEL, VGPU_LABEL, MIG_OFF = operands.MIG_LABEL, operands.VGPU_LABEL, operands.MIG_OFF
 MIG_MODELS = r"\b(A100|AX?800|A30|G?H[128]00|H20|G?B[123]00|PG5)|Blackwell"
-CONTAINER_RESOURCES = r"nvidia\.com/(gpu|mig-.*?)(\.shared)?"
+CONTAINER_RESOURCES = resource_names.NVIDIA_FOR_PODS
 
 TEST_IMAGES = {
     "cuda": "nvcr.io/nvidia/k8s/cuda-sample:vectoradd-cuda12.5.0-ubuntu22.04",

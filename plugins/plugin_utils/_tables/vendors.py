@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from ...module_utils._cluster import resource_names
+
 
 class Plugin(NamedTuple):
     title: str
@@ -24,7 +26,7 @@ PLUGINS = {
         "gpuready.fleet/intel-gpu",
         "intel-gpu-plugin",
         ("i915", "xe"),
-        r"gpu\.intel\.com/(i915|xe)",
+        resource_names.INTEL_FOR_PODS,
     ),
     "amd": Plugin(
         "AMD GPU plugin",
@@ -32,7 +34,7 @@ PLUGINS = {
         "gpuready.fleet/amd-gpu",
         "rocm/k8s-device-plugin",
         ("amdgpu",),
-        r"amd\.com/(gpu|\wpx_nps\d)",
+        resource_names.AMD_FOR_PODS,
     ),
 }
 

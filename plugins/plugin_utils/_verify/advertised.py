@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 
 from ...module_utils._cluster.kubevirt_rows import EXTERNAL, NAME, PCI, selector
 from ...module_utils._cluster.model import Node, Snapshot
@@ -15,6 +16,8 @@ from .._plan.operator import installed_plugin
 from .._plan.scope import DRA, KUBEVIRT, OPERATOR
 from .._tables import operator as table
 from .._tables.vendors import PLUGINS
+from .._versions import Version
+from . import mig_devices
 from .link import Link
 from .permitted import permitted
 
@@ -23,15 +26,22 @@ MANAGER_FIXES = {
     table.MIG_LABEL: "Stop the node's GPU pods, check the profile against the card, and read mig-manager's log.",
     table.VGPU_LABEL: "Stop the node's VMs, check the type against the card, and read vgpu-device-manager's log.",
 }
+RESTART_DRA_PLUGIN = "Restart the node's kubelet-plugin pod: it looks for MIG devices only when it starts."
 
 
 class Advertised:
     def __init__(self, snapshot: Snapshot, variables: ClusterVariables, *, operator: bool, dra: bool) -> None:
         self._snapshot, self._variables, self._operator, self._dra = snapshot, variables, operator, dra
-        self._plugin = installed_plugin(snapshot, variables)
-        rows = dig(next(iter(snapshot["kubevirts"]), {}), f"spec.configuration.permittedHostDevices.{PCI}", [])
-        # The name of a device that KubeVirt advertises itself is the one in its row.
-        self._own_names = {selector(PCI, row): row[NAME] for row in reversed(rows) if not row.get(EXTERNAL)}
+
+    @cached_property
+    def _plugin(self) -> Version:
+        return installed_plugin(self._snapshot, self._variables)
+
+    @cached_property
+    def _own_names(self) -> dict[str, str]:
+        """The name of a device that KubeVirt advertises itself is the one in its row."""
+        rows = dig(next(iter(self._snapshot["kubevirts"]), {}), f"spec.configuration.permittedHostDevices.{PCI}", [])
+        return {selector(PCI, row): row[NAME] for row in reversed(rows) if not row.get(EXTERNAL)}
 
     def links(self, host: HostPlan, gpu: Gpu, node: Node) -> dict[str, Link]:
         """For a GPU that is for VMs, also whether the names under which it is advertised are permitted."""
@@ -110,17 +120,22 @@ class Advertised:
     def _by_dra(self, gpu: Gpu, peers: list[Gpu], node: Node) -> Link:
         published, label = self._snapshot["dra_devices"].get(node["name"]), node["labels"].get(table.MIG_LABEL)
         fix = "Read the log of the node's kubelet-plugin pod."
-        if label not in (None, table.MIG_OFF):
-            count = len(published["mig_profiles"]) if published else 0
-            link = _compared(count, 1, "DRA MIG devices", DRA, or_more=True)
-            link.fix = "Restart the node's kubelet-plugin pod: it looks for MIG devices only when it starts."
+        if label and label != table.MIG_OFF:
+            profiles = published["mig_profiles"] if published else []
+            link = _compared(len(profiles), 1, "DRA MIG devices", DRA, or_more=True)
+            if profiles and not mig_devices.fit(profiles, label, self._variables.mig_layouts, len(peers)):
+                link.state, link.seen = "broken", f"not {label}"
+                link.problem = f"its Node publishes {mig_devices.shown(profiles)}, which is not {label}"
+            link.fix, link.is_stale = RESTART_DRA_PLUGIN, link.state == "broken" and published is not None
             return _unapplied(table.MIG_LABEL, label, node) or link
         # It publishes every GPU of the node, chosen or not.
         link = _compared(published["gpus"] if published else 0, len(peers), "DRA gpu.nvidia.com", DRA, or_more=True)
         if link.state == "ok" and gpu["workload"] == "passthrough" and published and not published["vfio"]:
             # While pods hold all of them, none is offered for VFIO.
             return Link("not checked", link.seen, DRA, "its Node publishes no VFIO device now", fix)
-        link.fix = fix
+        link.is_stale = link.state == "broken" and bool(published and published["mig_profiles"])
+        link.is_stale &= node["labels"].get(f"{table.MIG_LABEL}.state") == "success"
+        link.fix = RESTART_DRA_PLUGIN if link.is_stale else fix
         return link
 
     def _by_vendor_plugin(self, host: HostPlan, gpu: Gpu, peers: list[Gpu], node: Node) -> Link:

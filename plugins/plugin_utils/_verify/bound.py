@@ -19,6 +19,8 @@ def bound(host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> Link:
             _for_containers(link, host, gpu, variables)
     elif gpu["iommu_group"] is None and not (host["live"] and is_vfio(driver)):
         link.problem, link.fix = "it has no IOMMU group", "Run gpuready.fleet.hosts, and reboot."
+    elif gpu["workload"] == "vgpu":
+        _for_vgpu(link, host, driver, variables)
     elif gpu["workload"] == "passthrough":
         by_operator = variables.vfio_owner == "operator"
         strays = [
@@ -28,16 +30,18 @@ def bound(host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> Link:
         ]
         if strays:
             link.problem, link.may_heal = f"{', '.join(strays)}, not on vfio-pci", by_operator and host["live"]
-            link.fix = (
-                "Read the log of the node's nvidia-vfio-manager pod."
-                if by_operator
-                else "The binding was staged before this boot. See dmesg | grep gpuready, and find what rebinds it."
-                if host["staged"]
-                else "The host is not configured: run gpuready.fleet.hosts."
-            )
+            link.fix = "Read the log of the node's nvidia-vfio-manager pod." if by_operator else _binding_fix(host)
     if link.problem:
-        link.state = "reboot owed" if host["reboot_owed"] else "broken"
+        link.state = "reboot owed" if host["reboot_owed"] and not host["rebound"] else "broken"
     return link
+
+
+def _binding_fix(host: HostPlan) -> str:
+    if host["rebound"]:
+        return "Something has undone the boot's binding. If it is the GPU Operator, run site. Then reboot."
+    if host["staged"]:
+        return "The binding was staged before this boot. See dmesg | grep gpuready, and find what rebinds it."
+    return "The host is not configured: run gpuready.fleet.hosts."
 
 
 def _for_containers(link: Link, host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> None:
@@ -51,3 +55,12 @@ def _for_containers(link: Link, host: HostPlan, gpu: Gpu, variables: ClusterVari
     elif vendor == "nvidia" and variables.driver_owner == "host" and driver != "nvidia":
         link.problem = f"its driver is {driver or 'missing'}, and gpuready_driver_owner is host"
         link.fix = "Run gpuready.fleet.hosts, which installs it."
+
+
+def _for_vgpu(link: Link, host: HostPlan, driver: str | None, variables: ClusterVariables) -> None:
+    if driver == "nvidia":
+        return
+    by_operator = variables.driver_owner == "operator" and variables.operator is not False
+    link.problem = f"it is on {driver or 'no driver'}, not on NVIDIA's vGPU driver"
+    link.may_heal = by_operator and host["live"]
+    link.fix = "Read the log of the node's vGPU manager pod." if by_operator else "Install that driver on the host."

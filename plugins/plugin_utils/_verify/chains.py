@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from typing import Literal
 
+from ...module_utils._cluster import operands
 from ...module_utils._cluster.model import Node, Snapshot
-from ...module_utils._findings import Finding, error, errors, warning
-from ...module_utils._nested import Json
+from ...module_utils._findings import Finding, Refusal, error, errors, warning
 from .._dra import modes
 from .._inputs.variables import ClusterVariables
 from .._plan import claims
@@ -18,66 +18,21 @@ from .._plan.step import BY_HAND
 from . import rollouts
 from .advertised import Advertised
 from .bound import bound
+from .drivers import DriverJudge
 from .link import Link
+from .verdict import LINKS, Chain, HostResult, Verdict
 
-LINKS = ("bound", "advertised", "permitted")
-Chain = dict[str, Link]
-
-
-@dataclass
-class HostResult:
-    plan: HostPlan
-    node: str | None
-    findings: list[Finding]
-    # False where a cluster error stopped the run before it began.
-    checked: bool
-    chains: list[tuple[Gpu, Chain]] = field(default_factory=list)
-    survey: Json = field(default_factory=dict)
-
-    @property
-    def status(self) -> str:
-        states = {link.state for _, chain in self.chains for link in chain.values()}
-        if errors(self.findings):
-            return "failed"
-        if not self.checked:
-            return "not checked"
-        return (
-            "planned"
-            if "planned" in states
-            else "reboot owed"
-            if self.plan["reboot_owed"] or "reboot owed" in states
-            else "ok"
-        )
-
-
-@dataclass
-class Verdict:
-    hosts: list[HostResult]
-    cluster_findings: list[Finding]
-    # What the cluster's controllers may still bring about.
-    awaited: list[str]
-    # The test workloads, and whether each has passed.
-    workloads: dict[str, bool] = field(default_factory=dict)
-    # What a teardown has left on purpose.
-    left: list[str] = field(default_factory=list)
-
-    @property
-    def newly_named(self) -> bool:
-        """Whether a Node advertises a name that the allow-list lacks."""
-        states = (
-            (chain["advertised"].state, chain["permitted"].state) for each in self.hosts for _, chain in each.chains
-        )
-        return ("ok", "broken") in states
-
-    @property
-    def bound_by_operator(self) -> list[str]:
-        """Hosts that were read before the operator had bound or released their GPUs."""
-        return [each.plan["name"] for each in self.hosts if any(chain["bound"].may_heal for _, chain in each.chains)]
+__all__ = ["LINKS", "Chain", "HostResult", "Verdict", "Verifier", "broken_links"]
+# In the turn of a batch that has moved or has got a new driver; before a roll of drivers may begin; at the end.
+Stage = Literal["moved", "rolled", "may_roll", "end"]
 
 
 class Verifier:
-    def __init__(self, plan: FleetPlan, variables: ClusterVariables, scope: Scope, *, check_mode: bool) -> None:
+    def __init__(
+        self, plan: FleetPlan, variables: ClusterVariables, scope: Scope, *, check_mode: bool, stage: Stage = "end"
+    ) -> None:
         self._plan, self._variables, self._scope, self._check_mode = plan, variables, scope, check_mode
+        self._stage = stage
 
     def judge(self, hosts: list[HostPlan], snapshot: Snapshot | None) -> Verdict:
         plan = self._plan
@@ -104,7 +59,11 @@ class Verifier:
 
     def _follow(self, host: HostPlan, gpu: Gpu, node: Node | None, cluster: Advertised | None) -> Chain:
         chain = dict.fromkeys(LINKS, Link("not checked")) | {"bound": bound(host, gpu, self._variables)}
-        goes_live = self._plan["busy"].get(host["name"]) or host["comes_live"]
+        is_held = node and (operands.is_held(node["labels"]) or host["name"] in self._plan["turns"])
+        if host["rebound"] and is_held and chain["bound"].state == "broken":
+            # What took the GPUs is gone, so the next boot will last.
+            chain["bound"].state = "reboot owed"
+        goes_live = self._is_finished_in_its_turn(host) or host["comes_live"]
         if self._check_mode and chain["bound"].state != "ok" and goes_live:
             chain["bound"].state = "planned"
         if node and cluster and host["live"] and (chain["bound"].state == "ok" or chain["bound"].may_heal):
@@ -120,6 +79,9 @@ class Verifier:
                 link.state = "planned"
         return chain
 
+    def _is_finished_in_its_turn(self, host: HostPlan) -> bool:
+        return bool(self._plan["busy"].get(host["name"])) and (host["may_reboot"] or not host["reboot_owed"])
+
     def _host_findings(self, result: HostResult) -> list[Finding]:
         host, name = result.plan, result.plan["name"]
         faults: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
@@ -131,15 +93,8 @@ class Verifier:
             (error if broken else warning)(f"not_{key}", name, f"{', '.join(addresses)}: not {key}: {problem}.", fix)
             for (key, problem, fix, broken), addresses in faults.items()
         ]
-        if host["reboot_owed"] and not (self._check_mode and self._plan["busy"].get(name)):
-            fix = (
-                "Reboot it, then run again."
-                if host["may_reboot"]
-                else "Reboot it, or set gpuready_reboot: true; then run again."
-            )
-            findings.append(
-                warning("reboot_owed", name, "Its new boot configuration takes effect at the next boot.", fix)
-            )
+        if host["reboot_owed"] and not (self._check_mode and self._is_finished_in_its_turn(host)):
+            findings.append(_reboot_owed(host))
         if (
             host["live"]
             and not host["absent"]
@@ -157,18 +112,57 @@ class Verifier:
         plan, variables = self._plan, self._variables
         unfinished = list(rollouts.plugin_findings(snapshot, set(plan["work"])))
         relying = any(
-            gpu["vendor"] == "nvidia" and result.node and result.plan["live"] and chain["bound"].state == "ok"
+            gpu["vendor"] == "nvidia" and result.node and result.plan["live"]
             for result in verdict.hosts
             for gpu, chain in result.chains
+            if chain["bound"].state == "ok" or chain["bound"].may_heal
         )
         if relying and plan["operator"] and OPERATOR in self._scope.checks:
-            findings = list(rollouts.operator_findings(snapshot, touched=OPERATOR in plan["work"]))
+            findings = self._judge_operator(snapshot, verdict)
             verdict.cluster_findings += [each for each in findings if not errors([each])]
             unfinished += errors(findings)
         if relying and plan["dra"] and DRA in self._scope.checks:
             verdict.cluster_findings += claims.unmet(variables.claim_templates, snapshot, modes.gates(variables))
         verdict.cluster_findings += unfinished
         verdict.awaited += [f"the {each['subject']}" for each in unfinished]
+
+    def _judge_operator(self, snapshot: Snapshot, verdict: Verdict) -> list[Finding]:
+        """Its errors are what may yet pass."""
+        touched = OPERATOR in self._plan["work"]
+        if self._stage == "moved":
+            return []
+        try:
+            drivers = DriverJudge(snapshot, verdict, touched=touched)
+        except Refusal as refusal:
+            # An account that has never needed these may go on without them.
+            unread = refusal.finding | {"severity": "warning"}
+            return [unread, *rollouts.status_findings(snapshot, touched=touched)]
+        if self._stage == "rolled":
+            drivers.judge_loaded(just_rolled=True)
+            return []
+        if touched and (unseen := rollouts.unseen_change(snapshot)):
+            return [error("operator_not_ready", rollouts.OPERATOR, unseen, "Look at its own pod.")]
+        drivers.judge_loaded(just_rolled=False)
+        findings = drivers.judge_upgrade(may_roll=self._stage == "may_roll" and OPERATOR in self._scope.applies)
+        if verdict.to_roll or drivers.explains_unready_policy():
+            return findings
+        return [*findings, *rollouts.status_findings(snapshot, touched=touched)]
+
+
+def _reboot_owed(host: HostPlan) -> Finding:
+    if host["work"] and not host["staged"]:
+        message = "Nothing is staged yet. Once a run has changed its boot configuration, it will need a reboot."
+        fix = "Run site or hosts with gpuready_reboot: true, or run one of them first and reboot afterwards."
+        return warning("reboot_owed", host["name"], message, fix)
+    message = "Its new boot configuration takes effect at the next boot."
+    if host["rebound"]:
+        message = "Something has taken its GPUs off vfio-pci since the boot, and only a boot binds them again."
+    fix = (
+        "Reboot it, then run again."
+        if host["may_reboot"]
+        else "Reboot it, or set gpuready_reboot: true; then run again."
+    )
+    return warning("reboot_owed", host["name"], message, fix)
 
 
 def _first_broken(chain: Chain) -> tuple[str, Link] | None:

@@ -7,6 +7,7 @@ from ...module_utils._cluster.kubevirt_rows import EXTERNAL, NAME, SELECTOR
 from ...module_utils._nested import Json, dig
 from .._plan.kubevirt import needed_gates, version_of
 from .._plan.scope import KUBEVIRT
+from .._tables.kubevirt import DRA_GATE
 from .link import Link
 
 FIX = "Run gpuready.fleet.cluster; name further rows in gpuready_kubevirt."
@@ -17,6 +18,9 @@ def permitted(kubevirts: list[Json], names: tuple[str, ...], *, external: bool, 
         return Link("broken", "no", KUBEVIRT, "the cluster has no KubeVirt", FIX)
     kubevirt = kubevirts[0]
     gates = needed_gates(version_of(kubevirt), allow_list=not by_dra, dra=by_dra)
+    disabled = dig(kubevirt, "spec.configuration.developerConfiguration.disabledFeatureGates", [])
+    if by_dra and DRA_GATE in disabled:
+        return Link("broken", "no", KUBEVIRT, f"KubeVirt's gate {DRA_GATE} is disabled", FIX)
     problem = _problem(kubevirt, names, gates, external=external)
     if problem is None:
         return Link("ok", "yes", KUBEVIRT)

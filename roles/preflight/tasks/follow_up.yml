@@ -4,9 +4,15 @@
     __gpuready_pending: "{{ __gpuready_verdict.follow_up }}"
   run_once: true
 
-- name: Read the bindings that the operator has made
+- name: Read what the operator has bound and loaded
   ansible.builtin.include_tasks: read_again.yml
-  when: inventory_hostname in __gpuready_pending.read_again
+  when: inventory_hostname in __gpuready_pending.read
+
+- name: Roll the operator's new driver, a canary and then batches
+  ansible.builtin.include_tasks: roll_batch.yml
+  loop: "{{ __gpuready_pending.roll }}"
+  loop_control:
+    loop_var: __gpuready_batch
 
 - name: Plan for the names that the Nodes now advertise
   ansible.builtin.include_tasks: replan.yml
@@ -18,3 +24,7 @@
   ansible.builtin.import_tasks: converge.yml
   vars:
     __gpuready_follow_up: "{{ __gpuready_pending }}"
+
+- name: Follow up on that
+  ansible.builtin.include_tasks: follow_up.yml
+  when: __gpuready_verdict.follow_up is defined

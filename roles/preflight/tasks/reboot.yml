@@ -1,15 +1,14 @@
 ---
 # No task here fails, because a handler cannot rescue. What goes wrong ends up in the host's findings.
-- name: Drain the Node
+- name: Take the Node out of service
   gpuready.fleet._node_drain:
     node: "{{ __gpuready_plan.fleet.nodes[inventory_hostname] }}"
-    state: drained
-    force: "{{ __gpuready_host.plan.drain.force }}"
-    timeout: "{{ __gpuready_host.plan.drain.timeout }}"
-    hold: "{{ inventory_hostname in __gpuready_plan.fleet.holding }}"
+    state: vacated
+    turn: "{{ __gpuready_plan.fleet.turns[inventory_hostname] }}"
+    timeout: "{{ __gpuready_plan.fleet.wait_timeout }}"
   register: __gpuready_drain
   ignore_errors: true
-  when: inventory_hostname in __gpuready_plan.fleet.draining
+  when: inventory_hostname in __gpuready_plan.fleet.turns
   delegate_to: localhost
   vars:
     ansible_become: false
@@ -37,6 +36,12 @@
   gpuready.fleet._apply:
     results: "{{ [__gpuready_drain, __gpuready_reboot] }}"
   register: __gpuready_host
+
+- name: Wait for the Node, and let it run the controllers if no other can
+  ansible.builtin.include_tasks: uncordon.yml
+  when: inventory_hostname in __gpuready_plan.fleet.moving and not (__gpuready_host.trouble or ansible_check_mode)
+  vars:
+    __gpuready_node_state: returned
 
 - name: Give the Node its new workload
   ansible.builtin.include_tasks: move.yml

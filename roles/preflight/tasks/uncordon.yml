@@ -2,7 +2,7 @@
 - name: Wait for the Node, and give it its earlier cordon state back
   gpuready.fleet._node_drain:
     node: "{{ __gpuready_plan.fleet.nodes[inventory_hostname] }}"
-    state: restored
+    state: "{{ __gpuready_node_state | default('restored') }}"
     boot_id: "{{ __gpuready_host.plan.boot_id }}"
     timeout: "{{ __gpuready_host.plan.reboot_timeout }}"
   register: __gpuready_uncordon

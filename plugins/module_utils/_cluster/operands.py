@@ -1,0 +1,47 @@
+"""The Node labels by which the GPU Operator places its pods, and how it is kept off a Node. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+DEPLOY = "nvidia.com/gpu.deploy."
+OPERANDS_LABEL = f"{DEPLOY}operands"
+DRIVER_LABEL, VGPU_MANAGER_LABEL = f"{DEPLOY}driver", f"{DEPLOY}vgpu-manager"
+DRA_PLUGIN_LABEL, MIG_MANAGER_LABEL = f"{DEPLOY}dra-driver", f"{DEPLOY}mig-manager"
+SANDBOX_VALIDATOR_LABEL = f"{DEPLOY}sandbox-validator"
+# For other people's pods that use the driver: the operator's managers stop them around their work.
+CLIENT_LABEL = f"{DEPLOY}client"
+GPU_CLUSTER_LABELS = (
+    DRIVER_LABEL,
+    DRA_PLUGIN_LABEL,
+    *(DEPLOY + name for name in ("dra-validator", "dcgm-dra", "dcgm-exporter-dra")),
+)
+# These pods wait for an mdev, and a card that is divided by SR-IOV alone never has one.
+NEEDING_MDEVS = (SANDBOX_VALIDATOR_LABEL, f"{DEPLOY}sandbox-device-plugin", f"{DEPLOY}vgpu-device-manager")
+# Each has a twin that ends in .state, in which its manager reports pending, success or failed.
+MIG_LABEL, VGPU_LABEL = "nvidia.com/mig.config", "nvidia.com/vgpu.config"
+MIG_OFF = "all-disabled"
+
+
+def is_held(labels: Mapping[str, str]) -> bool:
+    return labels.get(OPERANDS_LABEL) == "false" and not deployed(labels)
+
+
+def deployed(labels: Mapping[str, str]) -> list[str]:
+    """The labels that call for a pod, or will again once a manager has ended its pause."""
+    return [key for key, value in labels.items() if _is_the_operators(key, value) and value]
+
+
+def hold(labels: Mapping[str, str]) -> dict[str, str | None]:
+    """The one label is not enough: a GPUCluster ignores it, and so does an operator that is not running."""
+    return dict.fromkeys([OPERANDS_LABEL, *deployed(labels)], "false")
+
+
+def worth_keeping(key: str, value: str | None) -> str | None:
+    """What to record of a label that we replace. The operator sets its own again, as they are then right."""
+    return None if value is not None and _is_the_operators(key, value) else value
+
+
+def _is_the_operators(key: str, value: str) -> bool:
+    is_placement = key.startswith(DEPLOY) and key != OPERANDS_LABEL
+    return is_placement and (value in ("true", "") or value.startswith("paused-"))
