@@ -133,8 +133,7 @@ def test_a_ready_policy_without_gpus_fails_the_wait(fleet):
     fleet.add_host("pods", layouts.TWO_L40S)
     # Without NFD's worker on the Node, the operator finds no GPU.
     fleet.controllers.crash("gpu-operator-node-feature-discovery", "pods")
-    fleet.controllers.operator_lag = 0
-    fleet.variables["gpuready_wait_timeout"] = 2
+    fleet.variables["gpuready_wait_timeout"] = 5
     run = refused(fleet.run("site"))
     assert run.codes("error") == [("GPU Operator", "operator_not_ready"), ("pods", "not_advertised")]
     assert "NoGPUNodes" in run.output

@@ -15,7 +15,7 @@ from tests.rig.stand_ins.operator.controller import stand_in_operator
 POLICY = "/apis/nvidia.com/v1/clusterpolicies/cluster-policy"
 GPU_CLUSTER = "/apis/nvidia.com/v1alpha1/gpuclusters/gpu-cluster"
 SLICES = "/apis/resource.k8s.io/v1/resourceslices"
-POLL_SECONDS = 0.15
+POLL_SECONDS = 0.1
 SETTLE_SECONDS = 120
 
 

@@ -3,7 +3,7 @@
 from tests.rig.stand_ins.pods.clients import gpu_workloads
 
 DIGEST, CONTAINER_READY = "nvidia-driver.state", ".driver-ctr-ready"
-BUILD_SECONDS = 0.5
+BUILD_SECONDS = 0.3
 
 
 def driver(pod):

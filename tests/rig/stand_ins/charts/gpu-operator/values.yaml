@@ -1,7 +1,12 @@
 ---
 cdi: {enabled: true, nriPluginEnabled: false}
 clusterPolicy: {deployCR: true}
-dcgmExporter: {enabled: true, repository: nvcr.io/nvidia/k8s, image: dcgm-exporter, version: 4.6.0-4.8.3-distroless}
+dcgmExporter:
+  enabled: true
+  repository: nvcr.io/nvidia/k8s
+  image: dcgm-exporter
+  version: 4.6.0-4.8.3-distroless
+  env: []
 devicePlugin:
   enabled: true
   repository: nvcr.io/nvidia
