@@ -44,7 +44,7 @@ def test_site_accepts_the_surveys_inventory(start):
     before = [host.checksum() for host in fleet.hosts.values()]
 
     run = succeeded(fleet.run("survey", "-e", f"gpuready_report_dir={fleet.folder}/reports", inventory=ungrouped))
-    assert ([host.checksum() for host in fleet.hosts.values()], fleet.plane.requests_by("user")) == (before, [])
+    assert ([host.checksum() for host in fleet.hosts.values()], fleet.writes()) == (before, [])
     verdicts = {host["name"]: [gpu["passthrough"] for gpu in host["survey"]["gpus"]] for host in run.report["hosts"]}
     assert verdicts == {
         "pods": ["after a reboot"] * 2,

@@ -41,6 +41,7 @@ def fleet(folder):
                     add_bound_host(fleet, f"vms-{number}", layouts.HGX_H100)
             fleet.add_kubevirt()
             succeeded(fleet.run("site"))
+            fleet.controllers.settle()
             # The stand-in controllers would share the cores.
             with fleet.controllers.lock:
                 if size == 20:
@@ -74,8 +75,14 @@ def doctor(folder):
     with fleet_with_cluster(folder) as fleet:
         fleet.add_host("pods", layouts.TWO_L40S)
         succeeded(fleet.run("site"))
+        fleet.controllers.settle()
         with fleet.controllers.lock, ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda number: fleet.plane.create("/api/v1/nodes", node(number)), range(NODES - 1)))
+            list(
+                pool.map(
+                    lambda number: fleet.plane.create("/api/v1/nodes", node(number)),
+                    range(NODES - len(fleet.controllers.kubelets)),
+                )
+            )
             earlier = len(fleet.plane.requests_by("user"))
             succeeded(fleet.run("doctor"))
             requests = len(fleet.plane.requests_by("user")) - earlier
