@@ -148,11 +148,11 @@ def test_a_takeover_keeps_name_version_and_values(pods):
 def test_an_inherited_value_comes_back_when_its_override_goes(pods, override, path):
     inherited = {"driver": {"version": "570.1.0"}, "mig": {"strategy": "mixed"}}
     values, seen = inherited, []
-    for variables in ({"take_over": True}, override, override, {}, {}):
-        work = pods(Answers([release(values=values)]), **variables)["work"]["gpu_operator"]
+    for given in ({"take_over": True}, override, override, {}, {}):
+        work = pods(Answers([release(values=values)]), **given)["work"]["gpu_operator"]
         if planned := work.get("release"):
             paths = {key: planned[key] for key in ("inherited", "yielding")}
-            values = composed(planned["derived"], values, variables.get("operator_values", {}), **paths)
+            values = composed(planned["derived"], values, given.get("operator_values", {}), **paths)
         seen.append((bool(planned), dig(values, path) == dig(inherited, path)))
     assert seen == [(True, True), (True, False), (False, False), (True, True), (False, True)]
 

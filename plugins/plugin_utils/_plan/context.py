@@ -35,7 +35,7 @@ class Cluster(Protocol):
     def require(self, permissions: list[Json]) -> None: ...
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Part:
     """One cluster role's share of the plan, in the order in which it is applied. It holds no secret."""
 

@@ -49,7 +49,7 @@ def secret_object(secret: PullSecret, namespace: str) -> Json:
 
 
 def prepare_namespace(context: Context, namespace: str) -> Part:
-    part = Part(context.namespace_changes(namespace))
+    part = Part(metadata=context.namespace_changes(namespace))
     for secret in context.variables.pull_secrets:
         require(context.snapshot, "pull_secrets")
         current = stored.find(context.snapshot["pull_secrets"], namespace, secret.name)
