@@ -9,6 +9,7 @@ from ..plugin_utils._doctor import intent
 from ..plugin_utils._doctor.faults import fault
 from ..plugin_utils._doctor.host import examine
 from ..plugin_utils._host_action import HostAction
+from ..plugin_utils._plan.host import HostPlan
 
 
 class ActionModule(HostAction):
@@ -28,12 +29,13 @@ class ActionModule(HostAction):
             "owners": _survey.owners(self.inputs),
         }
 
-    def infer(self, facts: Facts, names: list[str]) -> None:
-        if self._task.args["scope"] == "survey" and not intent.has_node(names, self._cluster):
+    def infer(self, facts: Facts, host: HostPlan) -> None:
+        node = intent.node_of(host, self._cluster)
+        if self._task.args["scope"] == "survey" and node is None:
             # The controller's cluster may have nothing to do with these machines.
             self._cluster = None
         given = {name: value for name, value in self.inputs.items() if value not in (None, "")}
-        self.inputs |= intent.of_host(facts, names, self._cluster, given) | given
+        self.inputs |= intent.of_host(facts, node, self._cluster, given) | given
 
     def _connection_variables(self) -> Json:
         """Ansible adds its defaults to a task's variables. Of those, only the ones that say where to go are kept."""

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 from ansible.constants import LOCALHOST
 
 from ..module_utils._findings import Finding, error, errors
 from ..module_utils._nested import Json
 from ..plugin_utils._action import PLAN, Action
+from ..plugin_utils._inventory import hosts_outside
 from ..plugin_utils._plan import duplicates, ignored
 from ..plugin_utils._plan.fleet import FleetPlan, FleetPlanner
 from ..plugin_utils._plan.host import HostPlan
@@ -45,7 +47,8 @@ class ActionModule(Action):
             findings.append(error("teardown_unconfirmed", "cluster", message, fix))
         findings += ignored.cluster_findings(variables, scope)
         findings += _half_read_inventory(self.task_vars["groups"])
-        planner = FleetPlanner(_host_plans(hosts), variables, scope, lambda: self.cluster)
+        outside = partial(hosts_outside, self._templar, self.task_vars, {host["plan"]["name"] for host in hosts})
+        planner = FleetPlanner(_host_plans(hosts), variables, scope, lambda: self.cluster, outside)
         fleet = planner.plan(
             [*findings, *_disagreements(hosts)], _standing(hosts, earlier["fleet"]) if earlier else None
         )

@@ -55,7 +55,7 @@ class HostAction(Action):
         aliases = [] if address is None or isinstance(address, Unresolved) else [str(address)]
         if scope.examines:
             facts = self.reading["facts"]
-            self.infer(facts, list(filter(None, [host.node_name, name, facts["hostname"], *aliases])))
+            self.infer(facts, _identified(unread_host(name, host, []), facts, aliases))
             host, cluster = self.host_variables()[0], self.cluster_variables()[0]
         plan = plan_host(name, self.reading, host, cluster, scope)
         plan["findings"] += findings
@@ -68,8 +68,8 @@ class HostAction(Action):
             plan["findings"].append(warning("controller_not_rebooted", name, message, "Reboot it yourself."))
         return plan
 
-    def infer(self, facts: Facts, names: list[str]) -> None:
-        """Fills in the inputs that the user has not given."""
+    def infer(self, facts: Facts, host: HostPlan) -> None:
+        """Fills in the inputs that the user has not given. `host` has no more than its names and ids."""
         raise NotImplementedError
 
     def on_host(self, module: str, args: Json, code: str = "host_failed", fix: str = MEND) -> Json:
@@ -137,3 +137,12 @@ class HostAction(Action):
         }
         fix = "Mend that. A host needs Python 3.9 or later, root, and sysfs."
         return cast("Reading", self.on_host("_host_info", args, "host_unreadable", fix))
+
+
+def _identified(host: HostPlan, facts: Facts, aliases: list[str]) -> HostPlan:
+    return host | {
+        "aliases": list(filter(None, [facts["hostname"], *aliases])),
+        "boot_id": facts["boot_id"],
+        "machine_id": facts["machine_id"],
+        "system_uuid": facts["system_uuid"],
+    }

@@ -2,11 +2,13 @@
 
 import pytest
 
+from plugins.module_utils._cluster.kubevirt_merge import Request
+from plugins.module_utils._cluster.kubevirt_owners import plan_change
 from plugins.plugin_utils._advertised import passthrough_names
 from tests.rig import layouts
 from tests.unit.answers import RECORD, Answers, all_findings, fleet, node
 from tests.unit.helpers import IOMMU_ON, codes, text
-from tests.unit.test_kubevirt_merge import A10, T4, applied, kubevirt
+from tests.unit.test_kubevirt_merge import A10, T4, applied, kubevirt, patched
 
 VGPU = {"workload": "vgpu", "operator_values": {"vgpuManager": {"repository": "r", "version": "1"}}}
 MDEV, GATE = "mediatedDevicesConfiguration", "DisableMDEVConfiguration"
@@ -102,3 +104,18 @@ def test_the_gate_stays_while_a_vm_uses_a_row(make_host):
     earlier = applied(kubevirt(), owner="gpuready.fleet") | {"version": "v1.9.0"}
     answers = Answers(kubevirts=[earlier], vm_devices={T4["resourceName"]: ["team/vm"]})
     assert "kubevirt" not in fleet(make_host(args=IOMMU_ON), answers, allocation="dra", vfio_owner="dra")["work"]
+
+
+@pytest.mark.parametrize("version", ["v1.7.4", "v1.8.0"])
+def test_rows_and_mdevs_of_a_node_that_has_lost_its_record_stay(make_host, version):
+    host, values = make_host(args=IOMMU_ON), {"kubevirt": {"replaceDefaults": True}}
+    asked = request(fleet(host, at(version), **VGPU, vgpu_profile="T4-2Q", **values))
+    stored = kubevirt() | {"version": version}
+    stored = patched(stored, plan_change(stored, Request(**asked), dict).patch)
+
+    def changes(*others):
+        answers = Answers(kubevirts=[stored], nodes=[node(), *others])
+        return fleet(host, answers, workload="container", **values)["work"].get("kubevirt", {}).get("host_devices_diff")
+
+    assert changes(node("registered-again", labels={"nvidia.com/gpu.present": "true"})) is None
+    assert changes()["after"]["mediatedDevices"] == []

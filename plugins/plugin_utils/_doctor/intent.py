@@ -2,52 +2,56 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from typing import cast
 
-from ...module_utils._cluster.model import Snapshot
+from ...module_utils._cluster.model import Node, Snapshot
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.gpus import listed_functions
 from ...module_utils._host.pci import is_vfio
-from ...module_utils._nested import Json
+from ...module_utils._nested import Json, dig
+from .._plan.host import HostPlan
+from .._plan.matching import match_nodes
 from .._plan.nodes import SRIOV, recorded_uses
 from .._tables.operator import WORKLOAD_LABEL, WORKLOAD_VALUES
 
 BY_LABEL = {label: workload for workload, label in WORKLOAD_VALUES.items()}
+# What it takes to find a host's Node.
+IDENTITY = ("name", "addresses", "boot_id", "machine_id", "system_uuid")
 
 
 def of_cluster(snapshot: Snapshot) -> Json:
-    """The cluster's variables, and by Node name or address, its workload or else an empty text."""
-    policy, by_dra = next(iter(snapshot["cluster_policies"]), None), snapshot["dra_devices"].values()
+    """The cluster's variables, and each Node with its workload, where that is known."""
+    policy = next(iter(snapshot["cluster_policies"]), None)
     variables: Json = {"gpuready_operator": bool(policy)}
     if policy:
         variables["gpuready_driver_owner"] = "operator" if policy["driver"] else "host"
-        variables |= {"gpuready_vfio_owner": "operator"} if policy["sandbox"] and policy["vfio_manager"] else {}
-    runs_dra = by_dra or any(each["dra"] for each in snapshot["daemon_sets"])
-    if runs_dra and not (policy and policy["device_plugin"]):
+        if policy["sandbox"] and policy["vfio_manager"]:
+            variables["gpuready_vfio_owner"] = "operator"
+    # doctor reports a section that it cannot read.
+    plugins = [each["dra"] for each in snapshot.get("daemon_sets", []) if each["dra"]]
+    if (plugins or snapshot.get("dra_devices")) and not (policy and policy["device_plugin"]):
         variables["gpuready_allocation"] = "dra"
-        passes_through = any(
-            each["dra"] and each["dra"]["gates"].get("PassthroughSupport") for each in snapshot["daemon_sets"]
-        )
-        variables |= {"gpuready_vfio_owner": "dra"} if passes_through else {}
-    workloads: dict[str, str] = {}
-    addresses = Counter(address for node in snapshot["nodes"] for address in node["addresses"])
-    for node in snapshot["nodes"]:
-        uses = {use for use, _ in recorded_uses(node)} or {BY_LABEL.get(node["labels"].get(WORKLOAD_LABEL, ""), "")}
-        use = next((each for each in ("passthrough", "vgpu", SRIOV, "container") if each in uses), "")
-        own = [each for each in node["addresses"] if addresses[each] == 1]
-        for name in (node["name"], node["name"].partition(".")[0], *own):
-            workloads[name] = use or workloads.get(name, "")
-    return {"variables": variables, "workloads": workloads}
+        if any(plugin["gates"].get("PassthroughSupport") for plugin in plugins):
+            variables["gpuready_vfio_owner"] = "dra"
+    nodes = [{key: dig(node, key) for key in IDENTITY} | {"workload": _workload(node)} for node in snapshot["nodes"]]
+    return {"variables": variables, "nodes": nodes}
 
 
-def has_node(names: list[str], cluster: Json | None) -> bool:
-    return cluster is not None and any(each.lower() in cluster["workloads"] for each in names)
+def _workload(node: Node) -> str | None:
+    uses = {use for use, _ in recorded_uses(node)} or {BY_LABEL.get(node["labels"].get(WORKLOAD_LABEL, ""), "")}
+    return next((each for each in ("passthrough", "vgpu", SRIOV, "container") if each in uses), None)
 
 
-def of_host(facts: Facts, names: list[str], cluster: Json | None, given: Json) -> Json:
+def node_of(host: HostPlan, cluster: Json | None) -> Json | None:
+    """Among the Nodes that of_cluster gave."""
+    matched = match_nodes([host], cluster["nodes"])[0] if cluster else {}
+    return cast("Json | None", matched.get(host["name"]))
+
+
+def of_host(facts: Facts, node: Json | None, cluster: Json | None, given: Json) -> Json:
     """`cluster` is what of_cluster gave, and `given` are the user's variables."""
-    workloads, known = (cluster["workloads"], cluster["variables"] | given) if cluster else ({}, given)
-    in_cluster = next(filter(None, (workloads.get(each.lower()) for each in names)), None)
+    known = cluster["variables"] | given if cluster else given
+    in_cluster = node["workload"] if node else None
     record, by_dra = facts["state"].get("initramfs"), known.get("gpuready_vfio_owner") == "dra"
     taken = {each["address"] for each in record["bindings"]} if record else set()
     taken |= {address for address, each in listed_functions(facts).items() if is_vfio(each["driver"]) and not by_dra}

@@ -68,11 +68,15 @@ def plan_kubevirt(context: Context, plugin: Version) -> Part:
         () if variables.kubevirt.replace_defaults or variables.kubevirt_strict else sorted(variants - {SRIOV})
     ):
         defaults |= without(default_rows(variant, plugin, operator=context.operator), required)
+    if context.vm_strangers:
+        # Any of our rows may be for a card of theirs.
+        ours = {kind: added_by_us(kubevirt).get(kind, []) for kind in SELECTOR}
+        defaults = appended(defaults, without(ours, required))
     mdev_gates, mdev_configuration = _mdev_handling(context, kubevirt)
     gates = (
         needed_gates(
             version_of(kubevirt),
-            allow_list=bool(variants or required or our_names_in_use(context, kubevirt)),
+            allow_list=bool(variants or required or defaults or our_names_in_use(context, kubevirt)),
             dra=by_dra,
         )
         + mdev_gates
@@ -120,6 +124,14 @@ def _operator_makes_mdevs(context: Context) -> bool:
     return context.operator and "vgpu" in context.nvidia_workloads and str(switch).lower() != "false"
 
 
+def _protects_strangers(context: Context, kubevirt: Json) -> bool:
+    """Whether we have kept KubeVirt from the mdevs before, and a Node that we know nothing of may have some."""
+    ours = added_by_us(kubevirt)
+    is_off = dig(kubevirt, f"spec.configuration.{MDEV_CONFIGURATION}.enabled") is False
+    did_protect = MDEV_GATE in ours.get("featureGates", []) or (is_off and "enabled" in ours.get("replaced", {}))
+    return did_protect and any(each.workload in (None, "vgpu") for each in context.vm_strangers)
+
+
 def _kubevirt_makes_mdevs(context: Context, kubevirt: Json) -> bool:
     current = dig(kubevirt_owners.target(kubevirt), f"spec.configuration.{MDEV_CONFIGURATION}", {})
     # What we set earlier goes, unless it is still asked for.
@@ -130,7 +142,8 @@ def _kubevirt_makes_mdevs(context: Context, kubevirt: Json) -> bool:
 def _mdev_handling(context: Context, kubevirt: Json) -> tuple[list[str], Json]:
     """virt-handler deletes the mdevs that it did not make, unless it is told to keep away from them all."""
     configuration, version = dict(context.variables.kubevirt.mdev_configuration), version_of(kubevirt)
-    protect = _operator_makes_mdevs(context) and not _kubevirt_makes_mdevs(context, kubevirt)
+    has_others_mdevs = _operator_makes_mdevs(context) or _protects_strangers(context, kubevirt)
+    protect = has_others_mdevs and not _kubevirt_makes_mdevs(context, kubevirt)
     if "hyperconverged" in kubevirt or (
         version < table.MDEV_SWITCH_SINCE if version else "enabled" not in configuration
     ):

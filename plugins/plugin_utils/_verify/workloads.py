@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from dataclasses import replace
 
 from ...module_utils._cluster.model import Snapshot
 from ...module_utils._nested import Json
@@ -48,10 +49,10 @@ def workloads_for(verdict: Verdict, snapshot: Snapshot, variables: ClusterVariab
             spec["resourceClaims"] = [{"name": claims.REQUEST, "resourceClaimTemplateName": name}]
         resources.append((_vm if kind == "vm" else _pod)(name, spec, resource, variables))
     secrets = [
-        registry.secret_object(each, variables.test_namespace) for each in variables.pull_secrets if each.registry
+        registry.secret_object(replace(each, name=f"{NAME}-{each.name}"), variables.test_namespace)
+        for each in variables.pull_secrets
+        if each.registry
     ]
-    for secret in secrets:
-        secret["metadata"]["name"] = f"{NAME}-{secret['metadata']['name']}"
     return secrets + resources if resources else []
 
 

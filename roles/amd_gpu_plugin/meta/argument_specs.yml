@@ -16,6 +16,9 @@ argument_specs:
         roles:
           - gpuready.fleet.amd_gpu_plugin
     options:
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_vendors:
         description: 'Any of C(nvidia), C(amd), C(intel). Verification fails if the host has other GPUs than declared. Default: detected.'
         type: raw

@@ -52,6 +52,9 @@ argument_specs:
         description: Its image, which needs glibc.
         type: raw
         default: docker.io/library/ubuntu:24.04
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_root:
         description: The root of a recorded host. Such a host is never rebooted.
         type: raw

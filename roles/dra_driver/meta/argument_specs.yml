@@ -18,6 +18,9 @@ argument_specs:
         roles:
           - gpuready.fleet.dra_driver
     options:
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_node_name:
         description: The host's Node. Otherwise found by inventory name, host name or C(ansible_host).
         type: raw

@@ -24,6 +24,9 @@ argument_specs:
         description: The GPUs to pass through.
         type: raw
         default: all
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_node_name:
         description: The host's Node. Otherwise found by inventory name, host name or C(ansible_host).
         type: raw

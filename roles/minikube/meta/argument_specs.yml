@@ -59,6 +59,9 @@ argument_specs:
         description: Seconds to wait for the Nodes to advertise their GPUs.
         type: raw
         default: 900
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_root:
         description: The root of a recorded host. Such a host is never rebooted.
         type: raw

@@ -74,6 +74,9 @@ argument_specs:
         description: Seconds that a drain may take.
         type: raw
         default: 600
+      gpuready_gpu_count:
+        description: How many GPUs the host should have. After a card is lost, the lower number accepts that.
+        type: raw
       gpuready_node_name:
         description: The host's Node. Otherwise found by inventory name, host name or C(ansible_host).
         type: raw
