@@ -9,7 +9,7 @@ from ..module_utils._nested import Json
 from ..plugin_utils._action import HOST
 from ..plugin_utils._engines.changes import EnginePlan, plan_engines, side_effects
 from ..plugin_utils._host_action import HostAction
-from ..plugin_utils._plan.host import HostPlan
+from ..plugin_utils._plan.host import HostPlan, bindings_taken_back
 
 # The initramfs comes ahead of the arguments: its build is the likelier to fail, and it may rewrite boot entries.
 BOOT = ("initramfs", "iommu", "vfio_live")
@@ -20,7 +20,6 @@ ORDER = {
 MODULES = {
     "driver": "_packages",
     "initramfs": "_initramfs",
-    "iommu": "_kernel_args",
     "vfio_live": "_vfio_live",
     "services": "_driver_services",
     "toolkit": "_packages",
@@ -67,6 +66,7 @@ class ActionModule(HostAction):
 
     def _work(self) -> None:
         special = {"engines": self._engines, "smoke_test": self._smoke_test, "minikube": self._minikube}
+        special["iommu"] = self._kernel_args
         for step in ORDER[self.host_variables()[0].state]:
             work = self._plan["work"].get(step)
             if work is None or errors(self._plan["findings"]):
@@ -77,6 +77,16 @@ class ActionModule(HostAction):
                 self._diff += self.on_host(MODULES[step], work)["diff"]
             if step in REPLANNED_AFTER and not self._task.check_mode:
                 self._plan = self.plan(self._scope)
+
+    def _kernel_args(self, work: Json) -> None:
+        """If this fails, the bindings that have just been staged go too, or the next boot would make half a change."""
+        try:
+            self._diff += self.on_host("_kernel_args", work)["diff"]
+        except Refusal as refusal:
+            if (earlier := bindings_taken_back(self._plan)) and not self._task.check_mode:
+                fix = f"Its new bindings are still staged, though this failed first: {refusal.finding['message']}"
+                self.on_host("_initramfs", earlier, fix=fix)
+            raise
 
     def _engines(self, work: Json) -> None:
         if self.reading is None:

@@ -98,10 +98,13 @@ ansible_facts:
             sources:
               description:
                 - Each place that holds arguments, with its C(name), its C(args), and the C(base_args) that it would
-                  have without this collection. Empty where the loader is not managed.
+                  have without this collection. Its C(obstacle) says why it cannot be written.
+                - Empty where the loader is not managed.
               type: list
               elements: dict
             problem: {description: Why the configuration could not be read., type: str}
+            obstacles: {description: Why a change of the arguments would fail., type: list, elements: str}
+            drift: {description: How the default entry would change if it were generated anew., type: str}
         vfio:
           description: What binding at boot depends on.
           type: dict
@@ -110,11 +113,12 @@ ansible_facts:
             available: {description: Whether the running kernel has vfio-pci., type: bool}
             staged: {description: Whether the initramfs holds the bindings in the state file., type: bool}
             outdated: {description: Whether it does so with the script of an earlier release., type: bool}
+            obstacles: {description: Why a rebuild of the initramfs would fail., type: list, elements: str}
             bound_at_boot:
               description: The addresses that the script bound in this boot. V(null) where it has left no note.
               type: list
               elements: str
-        lifelines: {description: "By address, the file system or network link that depends on it.", type: dict}
+        lifelines: {description: "By address, the storage or network link that depends on it.", type: dict}
         holders: {description: "By address, what uses it. V(null) without O(holders).", type: dict}
         state: {description: The host state file., type: dict}
         undone: {description: What was staged earlier and may still be in force in this boot., type: dict}

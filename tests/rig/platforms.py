@@ -37,8 +37,13 @@ class Debian:
     def regenerate(self):
         self.host.run("update-grub")
 
+    def update_kernel(self, version):
+        """What the hooks of a kernel package do. The image that boots keeps its name."""
+        self.build_image()
+        self.regenerate()
+
     def build_image(self):
-        (self.host.root / "etc/initramfs-tools/scripts/init-top").mkdir(parents=True)
+        (self.host.root / "etc/initramfs-tools/scripts/init-top").mkdir(parents=True, exist_ok=True)
         self.host.run("update-initramfs")
 
     def next_args(self):
@@ -77,6 +82,13 @@ class El9(Suse):
         self.install_kernel("0-rescue")
         self.install_kernel(KERNEL)
 
+    def regenerate(self):
+        """Its entries are edited, not generated."""
+
+    def update_kernel(self, version):
+        self.build_image()
+        self.install_kernel(version)
+
     def options(self):
         return self.host.read("etc/kernel/cmdline").strip()
 
@@ -106,6 +118,9 @@ class El8(El9):
         return "$kernelopts"
 
     def variables(self):
+        """A new kernel leaves them as they are."""
+        if (self.host.root / "boot/grub2/grubenv").exists():
+            return self.find(r"(?s)(kernelopts=.*\n)", "boot/grub2/grubenv")
         return f"kernelopts={ROOT} {self.args} \nboot_success=0\n"
 
 
@@ -122,6 +137,13 @@ class Arch(Debian):
         entry = "linux   /vmlinuz-linux\ninitrd  /intel-ucode.img\ninitrd  /initramfs-linux.img\n"
         self.host.write("boot/loader/entries/arch.conf", f"{entry}options {ROOT} {args}")
         self.host.write("boot/loader/entries/other-9.conf", "linux /other\noptions root=/dev/sdb1\n")
+
+    def regenerate(self):
+        """Its entries are edited, not generated."""
+
+    def update_kernel(self, version):
+        """The kernel keeps its name, and so its entry."""
+        self.host.run("mkinitcpio", "-P")
 
     def build_image(self):
         self.host.write("etc/mkinitcpio.conf", f"HOOKS=({self.hooks})\n")
@@ -145,11 +167,17 @@ class Proxmox(Debian):
     folder = "loader/entries"
 
     def install_loader(self, args):
-        super().install_loader(args)
+        self.write_defaults(args)
+        self.host.write("etc/debian_version", "12\n")
+        self.host.write("boot/grub/grub.cfg", "")
+        self.host.run("update-grub")
         self.host.write("etc/kernel/cmdline", f"{ROOT} {args}\nnever read\n")
         self.host.write("etc/kernel/proxmox-boot-uuids", "AAAA-0001\nAAAA-0002\nDEAD-0003\n")
         for uuid in ("AAAA-0001", "AAAA-0002"):
             (self.host.root / "dev/disk/by-uuid" / uuid / self.folder).mkdir(parents=True)
+        self.regenerate()
+
+    def regenerate(self):
         self.host.run("proxmox-boot-tool", "refresh")
 
     def next_args(self):
@@ -171,6 +199,12 @@ class Ostree(Debian):
 
     def install_loader(self, args):
         self.host.write("ostree/kargs", "".join(f"{word}\n" for word in f"{ROOT} {args}".split()))
+
+    def regenerate(self):
+        """Its entries are made by rpm-ostree alone."""
+
+    def update_kernel(self, version):
+        self.host.run("rpm-ostree", "initramfs-etc", "--force-sync")
 
     def build_image(self):
         self.host.write("ostree/tracked", "")

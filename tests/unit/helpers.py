@@ -6,9 +6,11 @@ from plugins.module_utils._boot.kernel_args import Staging
 from plugins.module_utils._host.facts import gather
 from plugins.module_utils._host.machine import Machine
 from plugins.module_utils._software.facts import read_software
+from plugins.plugin_utils._doctor.host import examine
 from plugins.plugin_utils._inputs.variables import ClusterVariables, HostVariables, read
 from plugins.plugin_utils._plan.host import plan_host
 from plugins.plugin_utils._plan.scope import SCOPES
+from tests.rig import layouts
 
 IOMMU_ON = "intel_iommu=on iommu=pt"
 
@@ -37,8 +39,13 @@ def plan(host, scope="site", **values):
 
 
 def stage(host, **values):
-    planned, machine = plan(host, **values), Machine(str(host.root))
-    assert codes(planned["findings"]) == []
+    planned = plan(host, **values)
+    assert codes(planned["findings"]) == [], text(planned["findings"])
+    do_work(host, planned)
+
+
+def do_work(host, planned):
+    machine = Machine(str(host.root))
     if "initramfs" in planned["work"]:
         initramfs.apply(machine, **planned["work"]["initramfs"])
     if "iommu" in planned["work"]:
@@ -54,6 +61,19 @@ def staged_and_booted(host, **values):
 def is_settled(host, **values):
     planned = plan(host, **values)
     return planned["live"] and not (planned["work"] or planned["reboot_owed"] or codes(planned["findings"]))
+
+
+def boot_with(host, layout):
+    host.devices = layouts.parse(layout)
+    host.boot()
+    return host
+
+
+def diagnosed(host, **values):
+    values = {"workload": "passthrough"} | values
+    reading = {"facts": facts_of(host), "software": None, "gpuless_minikubes": []}
+    given = variables(HostVariables, **values), variables(ClusterVariables, **values)
+    return [each["finding"] for each in examine(plan(host, "doctor", **values), reading, *given)]
 
 
 def codes(findings, severity="error"):

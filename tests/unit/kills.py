@@ -20,23 +20,17 @@ WATCHED = ((os, "replace"), (os, "rename"), (os, "unlink"), (os, "symlink"), (su
 
 
 def kill_points(root, run, *, untouched=("sys", "proc")):
-    """Yields a description of each point, with `root` put back to it. `run` must not write to `untouched` folders."""
-    with tempfile.TemporaryDirectory(dir=root.parent) as folder:
-        camera = _Camera(root, Path(folder), untouched)
-        with ExitStack() as patches:
-            for module, name in WATCHED:
-                patches.enter_context(mock.patch.object(module, name, camera.before(getattr(module, name))))
-            run()
-        assert camera.pictures, "the run wrote nothing"
-        for description, picture in camera.pictures:
-            for path in camera.entries_of(root):
-                if path.is_dir() and not path.is_symlink():
-                    shutil.rmtree(path)
-                else:
-                    path.unlink()
-            for path in picture.iterdir():
-                path.rename(root / path.name)
-            yield description
+    """Makes the run at once. The result then yields a description of each point, with `root` put back to it.
+
+    `run` must not write to the `untouched` folders.
+    """
+    camera = _Camera(root, Path(tempfile.mkdtemp(dir=root.parent)), untouched)
+    with ExitStack() as patches:
+        for module, name in WATCHED:
+            patches.enter_context(mock.patch.object(module, name, camera.before(getattr(module, name))))
+        run()
+    assert camera.pictures, "the run wrote nothing"
+    return camera.replay()
 
 
 class _Camera:
@@ -56,8 +50,19 @@ class _Camera:
 
         return watched
 
-    def entries_of(self, root):
-        return [path for path in root.iterdir() if path.name not in self._untouched]
+    def replay(self):
+        for description, picture in self.pictures:
+            for path in self._entries():
+                if path.is_dir() and not path.is_symlink():
+                    shutil.rmtree(path)
+                else:
+                    path.unlink()
+            for path in picture.iterdir():
+                path.rename(self._root / path.name)
+            yield description
+
+    def _entries(self):
+        return [path for path in self._root.iterdir() if path.name not in self._untouched]
 
     def _take(self, action):
         """A point that leaves what the one before it left is no new case."""
@@ -69,7 +74,7 @@ class _Camera:
         picture.mkdir()
         self._busy = True
         try:
-            subprocess.run(["cp", "-a", *self.entries_of(self._root), picture], check=True)
+            subprocess.run(["cp", "-a", *self._entries(), picture], check=True)
         finally:
             self._busy = False
         self.pictures.append((f"killed at point {len(self.pictures)}, before {action}", picture))

@@ -8,19 +8,25 @@ from plugins.module_utils._boot import bind_script, initramfs
 from plugins.module_utils._host import state
 from plugins.module_utils._host.machine import Machine
 from plugins.plugin_utils._plan.bindings import kept_bindings
-from tests.rig import layouts, platforms
+from tests.rig import platforms
 from tests.rig.toolchain import CHECKOUT
-from tests.unit.helpers import IOMMU_ON, facts_of, is_settled, plan, stage, staged_and_booted
+from tests.unit.helpers import (
+    IOMMU_ON,
+    boot_with,
+    codes,
+    diagnosed,
+    facts_of,
+    is_settled,
+    plan,
+    stage,
+    staged_and_booted,
+    text,
+)
 
 FIRST, SECOND = "0000:17:00.0", "0000:65:00.0"
 GPU, DISK, NIC = "10de:1eb8 030200 nouveau", "144d:a80a 010802 nvme", "8086:1533 020000 igb"
 GIVEN_UP = {"devices": "04:00.0", "take_from_host": "05:00.0"}
 CONSOLE = f"0000:04:00.0 {GPU} 9 boot_vga"
-
-
-def boot_with(host, *devices):
-    host.devices = layouts.parse("\n".join(devices))
-    host.boot()
 
 
 @pytest.mark.parametrize("model", [DISK, NIC])
@@ -37,7 +43,7 @@ def test_a_set_is_bound_whole_or_not_at_all(make_host, model, after, reason):
     before = [f"0000:04:00.0 {GPU} 9", f"0000:05:00.0 {model} 9", f"0000:06:00.0 {GPU} 10", f"0000:07:00.0 {model} 10"]
     host = staged_and_booted(make_host("\n".join(before), cpu="amd"), **GIVEN_UP)
     assert host.on_vfio() == ["0000:04:00.0", "0000:05:00.0"]
-    boot_with(host, *(device.format(model) for device in after))
+    boot_with(host, "\n".join(after).replace("{}", model))
     assert host.on_vfio() == []
     assert reason in host.read("dev/kmsg")
 
@@ -68,6 +74,8 @@ def test_a_gpu_that_is_taken_off_vfio_after_the_boot_is_owed_another(bound, driv
     host.bind(FIRST, driver)
     assert rebinding(host) == (True, True)
     assert plan(host)["work"] == {}
+    assert codes(diagnosed(host)) == ["not_bound"]
+    assert "GPU Operator's driver pod" in text(diagnosed(host))
     host.boot()
     assert is_settled(host)
 
@@ -122,7 +130,7 @@ def test_an_earlier_releases_script_is_sound_and_is_renewed_without_a_reboot(mak
     host = set_up_by_0_2_1(make_host(f"{CONSOLE}\n0000:05:00.0 {NIC} 9", cpu="amd", platform=platform), **values)
     verified = plan(host, "verify", **values)
     assert (verified["staged"], verified["live"], verified["findings"]) == (True, True, [])
-    assert facts_of(host)["vfio"]["staged"]
+    assert diagnosed(host, **values) == []
     planned = plan(host, **values)
     assert (list(planned["work"]), planned["reboot_owed"]) == (["initramfs"], False)
     stage(host, **values)

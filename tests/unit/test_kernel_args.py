@@ -39,6 +39,7 @@ def test_the_drop_in_wins_and_keeps_the_rest(make_host, defaults, drop_ins, expe
     host.write("etc/default/grub", defaults)
     for name, content in drop_ins.items():
         host.write(f"etc/default/grub.d/{name}", content)
+    host.platform.regenerate()
     assert args_after_staging(host) == expected
     assert host.read("etc/default/grub") == defaults
 
@@ -47,6 +48,7 @@ def test_a_later_drop_in_is_noticed_and_outranked(make_host):
     host = make_host()
     stage(host)
     host.write("etc/default/grub.d/zzz-new.cfg", f"{LINUX}=new")
+    host.platform.regenerate()
     assert args_after_staging(host) == f"new {IOMMU_ON} quiet"
     assert sorted(path.name for path in host.root.glob("etc/default/grub.d/*")) == ["zzz-new.cfg", "zzzz-gpuready.cfg"]
 
@@ -259,6 +261,7 @@ def test_the_reference_shapes(reference_data, make_host, platform):
 def test_the_reference_cloud_drop_in(reference_data, make_host):
     host = make_host()
     shutil.copytree(reference_data / "configs/grub/cloud-override", host.root / "etc/default", dirs_exist_ok=True)
+    host.platform.regenerate()
     after = args_after_staging(host).split()
     assert (after[:2], [word.partition("=")[0] for word in after].count("console")) == (IOMMU_ON.split(), 2)
 

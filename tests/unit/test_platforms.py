@@ -72,6 +72,7 @@ def test_removal_keeps_what_someone_has_added_since(make_host, platform, path, o
     before = host.read(path)
     stage(host, **WANTED)
     host.write(path, host.read(path).replace(old, new))
+    host.platform.regenerate()
     stage(host, state="absent")
     assert host.read(path) == before.replace(old, new) != before
 

@@ -82,6 +82,65 @@ def test_what_the_host_lives_on_is_never_taken(make_host, mount, links, use):
     assert f"carries {use}" in text(findings)
 
 
+DISKS = f"{GPU} 10de:1eb8 030200 nouveau 9\n{OTHER} 144d:a80a 010802 nvme 9"
+
+
+def mount(host, line):
+    host.write("proc/self/mountinfo", f"{host.read('proc/self/mountinfo')}30 29 {line}\n")
+
+
+@pytest.mark.parametrize(
+    ("line", "links", "use"),
+    [
+        ("0:40 / /tank rw - zfs tank rw", {}, "the file system /tank"),
+        ("8:1 / /pool rw - bcachefs /dev/sda2:/dev/nvme0n1 rw", {}, "the file system /pool"),
+        (
+            "230:0 / /v rw - ext4 /dev/zd0 rw",
+            {"sys/dev/block/230:0": "sys/devices/virtual/block/zd0"},
+            "the file system /v",
+        ),
+        (
+            "8:1 / /x rw - xfs /dev/sda2 rw,logdev=/dev/nvme0n1",
+            {"sys/class/block/nvme0n1": f"{NVME}/nvme0n1"},
+            "the file system /x",
+        ),
+        ("0:41 / /tmp rw - tmpfs none rw", {"proc/spl/kstat/zfs/vms/state": "sys"}, "the ZFS pool vms"),
+        (
+            "0:41 / /tmp rw - tmpfs none rw",
+            {
+                "sys/class/block/nvme0n1": f"{NVME}/nvme0n1",
+                f"{NVME}/nvme0n1/holders/md0": "sys/devices/virtual/block/md0",
+            },
+            "the block device md0",
+        ),
+    ],
+)
+def test_storage_in_use_is_never_taken_or_offered_even_if_it_cannot_be_traced(make_host, line, links, use):
+    host = make_host(DISKS, cpu="amd")
+    mount(host, line)
+    for link, target in links.items():
+        host.link(link, target)
+    assert "gpuready_take_from_host" not in text(plan(host, devices=GPU)["findings"])
+    findings = plan(host, **BOTH)["findings"]
+    assert codes(findings) == ["device_vital"]
+    assert f"carries {use}" in text(findings)
+
+
+def test_mounts_without_a_disk_make_none_vital(make_host):
+    host = make_host(DISKS, cpu="amd")
+    mount(host, "7:0 / /snap/core ro - squashfs /dev/loop0 ro")
+    host.link("sys/dev/block/7:0", "sys/devices/virtual/block/loop0")
+    mount(host, "0:50 / /etc/pve rw - fuse /dev/fuse rw")
+    mount(host, "0:51 / /home rw - nfs4 files:/home rw")
+    assert codes(plan(host, **BOTH)["findings"]) == []
+
+
+def test_a_disk_that_is_already_on_vfio_is_not_suspected(make_host):
+    host = staged_and_booted(make_host(DISKS, cpu="amd"), **BOTH)
+    mount(host, "0:40 / /tank rw - zfs tank rw")
+    assert is_settled(host, **BOTH)
+
+
 def test_a_cards_own_usb_port_is_spared_while_a_link_hangs_on_it(make_host):
     host = make_host(layouts.RTX_4090 + "0000:01:00.2 10de:1ad6 0c0330 xhci_hcd 1", cpu="amd")
     host.link("sys/class/net/usb0", "sys/devices/pci/0000:01:00.2/usb3/net/usb0")

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
+from collections import Counter
+from functools import reduce
 from itertools import takewhile
+from operator import or_
 
 # These take a comma-separated list of options, and may be repeated.
 OPTION_LISTS = ("intel_iommu", "amd_iommu", "iommu", "pci")
@@ -33,3 +36,9 @@ def without(words: list[str], unwanted: list[str]) -> list[str]:
         if word in left:
             left.remove(word)
     return left[::-1]
+
+
+def union(lists: list[list[str]]) -> list[str]:
+    """Each word as often as the list with the most of it has it."""
+    counts: Counter[str] = reduce(or_, map(Counter, lists), Counter())
+    return list(counts.elements())

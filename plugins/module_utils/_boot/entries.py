@@ -8,12 +8,17 @@ from collections import defaultdict
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from .._host.edits import Edits
 from .._host.machine import Machine
 from . import cmdline
+from .goal import Change
+from .sources import SUBJECT, EditedFile
 
 PARTITIONS = ("/efi", "/boot", "/boot/efi")
 EFI_VARIABLE = "/sys/firmware/efi/efivars/{}-4a67b082-0a4c-41cf-b6c7-440b29bb8c4f"
 SHARED_ARGS = "$kernelopts"
+GRUB_ENVIRONMENT = "/boot/grub2/grubenv"
+KERNEL_CMDLINE = "/etc/kernel/cmdline"
 
 
 class Entry(NamedTuple):
@@ -32,18 +37,37 @@ def efi_variable(machine: Machine, name: str) -> str:
 
 
 def grub_variable(machine: Machine, name: str) -> str:
-    found = re.search(rf"^{name}=(.*)", machine.read("/boot/grub2/grubenv") or "", re.MULTILINE)
+    found = re.search(rf"^{name}=(.*)", machine.read(GRUB_ENVIRONMENT) or "", re.MULTILINE)
     return found[1] if found else ""
 
 
 def read_entries(machine: Machine, partitions: tuple[str, ...] = PARTITIONS) -> list[Entry]:
-    """Those of this system: an entry with another root belongs to another one."""
+    """Those of this system: an entry with another root belongs to another one.
+
+    The root's spelling may change. So it is that of the running kernel, of new kernels, or of an entry that we edited.
+    """
     distinct = {machine.resolved(partition) for partition in partitions}
     paths = [
         path for partition in sorted(distinct) for path in machine.matching(f"{partition}/loader/entries", "*.conf")
     ]
-    root = _root(cmdline.split(machine.read("/proc/cmdline") or ""))
-    return [entry for path in paths if (entry := _read(machine, path)) and _root(entry.args) == root]
+    found = [entry for path in paths if (entry := _read(machine, path))]
+    edited = set(Edits(machine, SUBJECT).paths())
+    roots = {_root(machine, entry.args) for entry in found if _holder_of_args(entry) in edited}
+    roots.add(_root(machine, cmdline.split(machine.read("/proc/cmdline") or "")))
+    if for_new_kernels := _root(machine, EditedFile(machine, KERNEL_CMDLINE, Change([], [])).args()):
+        roots.add(for_new_kernels)
+    return [entry for entry in found if _root(machine, entry.args) in roots]
+
+
+def canonical_root(machine: Machine, word: str) -> str:
+    """One spelling for all ways of naming the same device."""
+    device = word.removeprefix("root=")
+    tag, equals, value = device.partition("=")
+    if equals and tag in ("UUID", "PARTUUID", "LABEL", "PARTLABEL"):
+        device = f"/dev/disk/by-{tag.lower()}/{value}"
+    if device.startswith("/dev/") and (machine.link(device) or machine.exists(device)):
+        return f"root={machine.resolved(device)}"
+    return word
 
 
 def default_entry(entries: list[Entry], pattern: str) -> Entry | None:
@@ -81,8 +105,13 @@ def _read(machine: Machine, path: str) -> Entry | None:
     )
 
 
-def _root(args: list[str]) -> list[str]:
-    return [word for word in args if word.startswith("root=")][-1:]
+def _holder_of_args(entry: Entry) -> str:
+    return GRUB_ENVIRONMENT if entry.shares_args else entry.path
+
+
+def _root(machine: Machine, args: list[str]) -> str | None:
+    roots = [word for word in args if word.startswith("root=")]
+    return canonical_root(machine, roots[-1]) if roots else None
 
 
 def _newness(entry: Entry) -> list[int]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from .cmdline import OPTION_LISTS, name_of, settings
+from .cmdline import OPTION_LISTS, name_of, settings, union
 
 # Each occurrence of these adds to the others. Of any other argument, a second value contradicts the first.
 ADDITIVE = (
@@ -17,6 +17,11 @@ ADDITIVE = (
 class Change(NamedTuple):
     add: list[str]
     remove: list[str]
+
+
+def any_of(changes: list[Change]) -> Change:
+    """What to take back where any one of these changes may have been made."""
+    return Change(union([change.add for change in changes]), union([change.remove for change in changes]))
 
 
 class Goal(NamedTuple):

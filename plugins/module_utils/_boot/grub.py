@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import shlex
+from functools import lru_cache
 
 from .._host.machine import File, Files, HostError, Machine
 from . import cmdline
@@ -19,6 +20,12 @@ READ_SETTINGS = r"""
 unset GRUB_CMDLINE_LINUX GRUB_CMDLINE_LINUX_DEFAULT
 for gpuready_text; do eval "$gpuready_text" >/dev/null; done
 printf '%s %s' "$GRUB_CMDLINE_LINUX" "$GRUB_CMDLINE_LINUX_DEFAULT"
+"""
+# grub-mkconfig stops at the first command that fails. The functions stand for those of its library.
+TRY_SETTINGS = r"""
+grub_warn() { :; }; gettext() { :; }; gettext_printf() { :; }
+set -e
+for gpuready_text; do eval "$gpuready_text" >/dev/null; done
 """
 HEADER = "# Written by gpuready.fleet, which replaces any edit. The name makes GRUB read this file last.\n"
 WITHOUT = r"""gpuready_without() {
@@ -48,6 +55,9 @@ class DropIn(Source):
             files[f"{DROP_INS}/{'z' * (longest + 1)}-gpuready.cfg"] = File(_render(change))
         return files
 
+    def paths(self) -> list[str]:
+        return list(self.files(Change(["any"], [])))
+
     def _names(self) -> list[str]:
         return [DEFAULTS, *self.machine.matching(DROP_INS, "*.cfg")]
 
@@ -72,14 +82,33 @@ class DefaultsFile(EditedFile):
         return self.STRETCH.match(text, assignments[-1].start()) if assignments else None
 
 
+def why_mkconfig_fails(machine: Machine, *, drop_ins: bool) -> str | None:
+    names = [DEFAULTS, *(machine.matching(DROP_INS, "*.cfg") if drop_ins else [])]
+    texts = {name: machine.read(name) or "" for name in names}
+    for name, text in texts.items():
+        if text.startswith("\ufeff"):
+            return f"{name} begins with a byte order mark (BOM), at which GRUB's tools stop"
+    try:
+        machine.evaluate(TRY_SETTINGS, *texts.values())
+    except HostError as problem:
+        return f"a command in {' or '.join(texts)} fails, at which GRUB's tools stop ({problem})"
+    return None
+
+
 def _evaluate(machine: Machine, texts: dict[str, str]) -> list[str]:
     for name, text in texts.items():
         if re.search(r"^[^#\n]*\r$", text, re.MULTILINE):
             raise HostError(f"{name} has Windows (CRLF) line endings, which would end up in the kernel's arguments.")
     try:
-        return cmdline.split(machine.evaluate(READ_SETTINGS, *texts.values()))
+        return cmdline.split(_settings_of(machine, *texts.values()))
     except HostError as problem:
         raise HostError(f"A shell cannot read {' or '.join(texts)}: {problem}") from problem
+
+
+@lru_cache(maxsize=16)
+def _settings_of(machine: Machine, *texts: str) -> str:
+    """One run asks about the same texts many times, and each answer takes a shell."""
+    return machine.evaluate(READ_SETTINGS, *texts)
 
 
 def _render(change: Change) -> str:

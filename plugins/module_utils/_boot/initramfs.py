@@ -8,9 +8,11 @@ from typing import TypedDict
 from .._host import state
 from .._host.machine import Files, HostError, Machine
 from .._host.state import Binding, InitramfsRecord
-from . import bind_script
+from . import bind_script, loaders
 from .builders import BLACKLIST, BUILDERS, Builder, detect
 from .entries import read_entries
+from .entry_guard import EntryGuard
+from .goal import Change
 
 
 class VfioFacts(TypedDict):
@@ -21,6 +23,8 @@ class VfioFacts(TypedDict):
     # Whether they do so with an earlier release's script.
     outdated: bool
     bound_at_boot: list[str] | None
+    # Why a rebuild would fail.
+    obstacles: list[str]
 
 
 def read_vfio(machine: Machine, kernel: str | None, record: InitramfsRecord | None) -> VfioFacts:
@@ -32,6 +36,7 @@ def read_vfio(machine: Machine, kernel: str | None, record: InitramfsRecord | No
         "staged": staged,
         "outdated": staged and _outdated_script(machine, record) is not None,
         "bound_at_boot": bind_script.bound_at_boot(machine),
+        "obstacles": _obstacles(machine),
     }
 
 
@@ -64,12 +69,15 @@ def apply(machine: Machine, bindings: list[Binding], blacklist: list[str]) -> No
         record["initramfs"]["boot_id"] = earlier["boot_id"]
     # Under systemd-boot, a rebuild also copies the kernel and writes the entry anew.
     copies = [name for entry in read_entries(machine) for name in (entry.path, entry.kernel, *entry.images)]
-    written = {**state.as_file(record), **undone, **files(machine, bindings, blacklist)}
+    written = {**undone, **state.as_file(record), **files(machine, bindings, blacklist)}
     at_risk = {*builder.images(), *builder.scratch_files(), *map(machine.resolved, copies)}
+    guard = _entry_guard(machine, record)
     try:
         with machine.writing(written), machine.guarding(at_risk):
             builder.rebuild()
             _read_back(builder, stamps, record["initramfs"])
+            if guard:
+                guard.check()
     except (HostError, OSError):
         # The first failure is the one to report.
         with suppress(HostError):
@@ -86,6 +94,26 @@ def _builder(machine: Machine) -> Builder:
     if name is None:
         raise HostError("No known tool builds this host's initramfs.")
     return BUILDERS[name](machine)
+
+
+def _entry_guard(machine: Machine, record: state.State) -> EntryGuard | None:
+    """For the loaders whose hooks write the entries anew after a rebuild."""
+    name = loaders.detect(machine)
+    if name not in ("systemd-boot", loaders.PROXMOX):
+        return None
+    arguments = record.get("kernel_args")
+    ours = Change(arguments["added"], arguments["removed"]) if arguments else Change([], [])
+    guard = EntryGuard(loaders.LOADERS[name](machine, ours), ours.add + ours.remove)
+    guard.refuse_drift()
+    return guard
+
+
+def _obstacles(machine: Machine) -> list[str]:
+    if detect(machine) is None:
+        return []
+    builder = _builder(machine)
+    names = [state.PATH, *builder.files([]), *builder.images()]
+    return list(dict.fromkeys(filter(None, map(machine.why_unwritable, names))))
 
 
 def _is_staged(machine: Machine, record: InitramfsRecord | None) -> bool:

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from functools import reduce
-from operator import or_
+from contextlib import ExitStack
 from typing import TypedDict
 
 from .._host import state
@@ -12,15 +10,18 @@ from .._host.edits import Edits
 from .._host.machine import Files, HostError, Machine
 from .._host.state import KernelArgsRecord
 from . import cmdline
-from .goal import Change, Goal
-from .loaders import LOADERS, detect
-from .sources import SUBJECT
+from .entry_guard import EntryGuard, drift
+from .goal import Change, Goal, any_of
+from .loaders import LOADERS, Loader, detect
+from .sources import SUBJECT, Source
 
 
 class SourceFacts(TypedDict):
     name: str
     args: list[str]
     base_args: list[str]
+    # Why it cannot be written.
+    obstacle: str | None
 
 
 class BootFacts(TypedDict):
@@ -30,6 +31,9 @@ class BootFacts(TypedDict):
     # Empty where the loader is not one that we manage.
     sources: list[SourceFacts]
     problem: str | None
+    # Why a change would fail, and what else it would change.
+    obstacles: list[str]
+    drift: str | None
 
 
 def read_boot(machine: Machine, record: KernelArgsRecord | None) -> BootFacts:
@@ -40,14 +44,19 @@ def read_boot(machine: Machine, record: KernelArgsRecord | None) -> BootFacts:
         "next_args": None,
         "sources": [],
         "problem": None,
+        "obstacles": [],
+        "drift": None,
     }
     if name in LOADERS:
         loader = LOADERS[name](machine, _recorded(record))
         try:
             boot["next_args"] = loader.next_args()
             # Without an entry that we can read, there would be no reading back.
-            for source in loader.sources() if boot["next_args"] is not None else ():
-                boot["sources"].append({"name": source.name, "args": source.args(), "base_args": source.base_args()})
+            if boot["next_args"] is not None:
+                boot["sources"] = [_facts_of(source) for source in loader.sources()]
+                boot["obstacles"] = _obstacles(loader)
+                ours = _our_words([loader.ours], boot["sources"])
+                boot["drift"] = drift(loader, "the default boot entry", boot["next_args"], ours)
         except (HostError, OSError) as problem:
             boot["problem"] = str(problem)
     return boot
@@ -68,25 +77,52 @@ class Staging:
         self.files: Files = {
             name: file for source, change in zip(sources, self._changes) for name, file in source.files(change).items()
         }
+        self._interim_records: Files = {
+            name: file
+            for source, change in zip(sources, self._changes)
+            for name, file in source.interim_records(change).items()
+        }
+        self._our_words = _our_words([self._earlier, *self._changes], [_facts_of(source) for source in sources])
 
     def apply(self) -> None:
         """Writes, regenerates and reads back. A failure leaves the earlier configuration."""
-        machine, loader, earlier = self._machine, self._loader, self._state.get("kernel_args")
-        asked = earlier["iommu"] + earlier["extra"] if earlier else []
-        undone = state.undone_file(
-            machine, added=[word for word in asked if word in self._earlier.add], removed=self._earlier.remove
-        )
-        # Written first, so that the next run finishes one that was interrupted.
-        unfinished = self._state_file([self._earlier, *self._changes], finished=False)
+        machine = self._machine
+        loader = self._loader
+        guard = EntryGuard(loader, self._our_words)
+        guard.refuse_drift()
         try:
-            with machine.writing({**unfinished, **undone, **self.files}), machine.guarding(loader.generated()):
+            with ExitStack() as stack:
+                for files in self._writes():
+                    stack.enter_context(machine.writing(files))
+                stack.enter_context(machine.guarding(loader.generated()))
                 loader.regenerate(self._changes)
                 self._read_back()
+                guard.check()
         except (HostError, OSError):
             loader.recover()
             raise
-        stale = Edits(machine, SUBJECT).forget_all()
-        machine.write({name: None for name in stale if name not in self.files or not any(self._goal)})
+        self._finish()
+
+    def _writes(self) -> list[Files]:
+        """In an order that lets the next run, wherever this one is killed, tell our words from the host's own."""
+        earlier = self._state.get("kernel_args")
+        asked = earlier["iommu"] + earlier["extra"] if earlier else []
+        added = [word for word in asked if word in self._earlier.add]
+        return [
+            state.undone_file(self._machine, added=added, removed=self._earlier.remove),
+            self._state_file([self._earlier], finished=False),
+            # A file without a record is taken to hold what the state file lists, so the records precede the new list.
+            self._interim_records,
+            self._state_file([self._earlier, *self._changes], finished=False),
+            self.files,
+        ]
+
+    def _finish(self) -> None:
+        machine = self._machine
+        records = Edits(machine, SUBJECT).forget_all()
+        # The records go only once the state file lists nothing that they no longer explain.
+        machine.write(self._state_file(self._changes, finished=False))
+        machine.write({name: None for name in records if name not in self.files or not any(self._goal)})
         machine.write(self._state_file(self._changes, finished=True))
 
     def _state_file(self, changes: list[Change], *, finished: bool) -> Files:
@@ -95,8 +131,8 @@ class Staging:
             "iommu": self._goal.iommu,
             "extra": self._goal.extra,
             "unwanted": self._goal.unwanted,
-            "added": _union([change.add for change in changes]),
-            "removed": _union([change.remove for change in changes]),
+            "added": any_of(changes).add,
+            "removed": any_of(changes).remove,
             "finished": finished,
             "boot_id": state.boot_id(self._machine),
         }
@@ -123,7 +159,22 @@ def _recorded(record: KernelArgsRecord | None) -> Change:
     return Change(record["added"], record["removed"]) if record else Change([], [])
 
 
-def _union(lists: list[list[str]]) -> list[str]:
-    """Each word as often as the list with the most of it has it."""
-    counts: Counter[str] = reduce(or_, map(Counter, lists), Counter())
-    return list(counts.elements())
+def _our_words(changes: list[Change], sources: list[SourceFacts]) -> set[str]:
+    """A drop-in shows ours even where the state file is lost."""
+    words = {word for change in changes for word in change.add + change.remove}
+    return words.union(*(set(source["args"]) ^ set(source["base_args"]) for source in sources))
+
+
+def _facts_of(source: Source) -> SourceFacts:
+    return {
+        "name": source.name,
+        "args": source.args(),
+        "base_args": source.base_args(),
+        "obstacle": next(filter(None, map(source.machine.why_unwritable, source.paths())), None),
+    }
+
+
+def _obstacles(loader: Loader) -> list[str]:
+    names = [state.PATH, *loader.generated()]
+    found = [loader.why_regenerating_fails(), *map(loader.machine.why_unwritable, names)]
+    return list(dict.fromkeys(filter(None, found)))

@@ -8,10 +8,10 @@ from contextlib import suppress
 
 from .._host.machine import Files, HostError, Machine
 from . import cmdline, entries, grub, grub_menu
+from .entries import GRUB_ENVIRONMENT, KERNEL_CMDLINE
 from .goal import Change
 from .sources import EditedFile, EntryFile, FirstLine, GrubEnvironment, Source
 
-KERNEL_CMDLINE = "/etc/kernel/cmdline"
 PROXMOX_PARTITIONS = "/etc/kernel/proxmox-boot-uuids"
 NIXOS, OSTREE, PROXMOX = "nixos", "ostree", "proxmox"
 # These come before GRUB: such hosts often keep GRUB files that no boot reads.
@@ -24,6 +24,10 @@ NAME_BY_PATH = {
 
 
 class Loader(ABC):
+    # Whether its entries are written anew from its one source, and not edited.
+    REGENERATES = False
+    HOW_TO_ALIGN = f"Make {KERNEL_CMDLINE} hold the arguments that the host is to boot with, as the entry does."
+
     def __init__(self, machine: Machine, ours: Change) -> None:
         self.machine, self.ours = machine, ours
 
@@ -38,6 +42,13 @@ class Loader(ABC):
         """The files that `regenerate` overwrites."""
         return []
 
+    def scripts(self) -> str:
+        """The text of whatever else has a say in a regenerated entry."""
+        return ""
+
+    def why_regenerating_fails(self) -> str | None:
+        return None
+
     def regenerate(self, changes: list[Change]) -> None:  # noqa: B027
         """Carries the sources' changes to the entries, where those are not sources themselves."""
 
@@ -50,6 +61,12 @@ class Loader(ABC):
 
 class Grub(Loader):
     """A menu that is generated from /etc/default/grub."""
+
+    REGENERATES = True
+    HOW_TO_ALIGN = (
+        f"Make {grub.DEFAULTS} hold the arguments that the host is to boot with, "
+        "and run update-grub or grub2-mkconfig yourself."
+    )
 
     @property
     def _folder(self) -> str:
@@ -64,6 +81,13 @@ class Grub(Loader):
     def generated(self) -> list[str]:
         return [f"{self._folder}/grub.cfg", f"{self._folder}/grub.cfg.new"]
 
+    def scripts(self) -> str:
+        names = [*self.machine.matching("/etc/grub.d"), f"{self._folder}/custom.cfg"]
+        return "\n".join(self.machine.read(name) or "" for name in names)
+
+    def why_regenerating_fails(self) -> str | None:
+        return grub.why_mkconfig_fails(self.machine, drop_ins=False)
+
     def regenerate(self, changes: list[Change]) -> None:
         command = f"{self._folder.removeprefix('/boot/')}-mkconfig"
         self.machine.run(command, "-o", str(self.machine.path(f"{self._folder}/grub.cfg")))
@@ -72,6 +96,9 @@ class Grub(Loader):
 class DebianGrub(Grub):
     def sources(self) -> list[Source]:
         return [grub.DropIn(self.machine, f"{grub.DEFAULTS} or {grub.DROP_INS}", self.ours)]
+
+    def why_regenerating_fails(self) -> str | None:
+        return grub.why_mkconfig_fails(self.machine, drop_ins=True)
 
     def regenerate(self, changes: list[Change]) -> None:
         self.machine.run("update-grub")
@@ -84,9 +111,9 @@ class Bls(Loader):
         machine, found = self.machine, entries.read_entries(self.machine, ("/boot",))
         # New kernels take their arguments from the first two.
         kinds = {grub.DEFAULTS: grub.DefaultsFile, KERNEL_CMDLINE: EditedFile}
-        kinds |= {"/boot/grub2/grubenv": GrubEnvironment} if any(entry.shares_args for entry in found) else {}
-        kinds |= {entry.path: EntryFile for entry in found if not entry.shares_args}
-        return [kind(machine, path, self.ours) for path, kind in kinds.items() if machine.exists(path)]
+        kinds |= {GRUB_ENVIRONMENT: GrubEnvironment} if any(entry.shares_args for entry in found) else {}
+        settings = [kind(machine, path, self.ours) for path, kind in kinds.items() if machine.exists(path)]
+        return [*settings, *_entry_files(self, [entry for entry in found if not entry.shares_args])]
 
     def next_args(self) -> list[str] | None:
         found = entries.read_entries(self.machine, ("/boot",))
@@ -101,7 +128,7 @@ class SystemdBoot(Loader):
         inherited = [word for word in self.next_args() or [] if not word.startswith(("initrd=", "systemd.machine_id="))]
         return [
             EditedFile(self.machine, KERNEL_CMDLINE, self.ours, vendors or " ".join(inherited) + "\n"),
-            *(EntryFile(self.machine, entry.path, self.ours) for entry in entries.read_entries(self.machine)),
+            *_entry_files(self, entries.read_entries(self.machine)),
         ]
 
     def next_args(self) -> list[str] | None:
@@ -113,6 +140,11 @@ class Proxmox(Loader):
     """proxmox-boot-tool copies the entries to partitions that are otherwise not mounted."""
 
     MOUNT_POINT = "/run/gpuready/esp"
+    REGENERATES = True
+    HOW_TO_ALIGN = (
+        f"Make {KERNEL_CMDLINE} (under GRUB, {grub.DEFAULTS}) hold the arguments that the host is to boot with, "
+        "and run proxmox-boot-tool refresh yourself."
+    )
 
     def sources(self) -> list[Source]:
         if _runs_systemd_boot(self.machine):
@@ -122,6 +154,12 @@ class Proxmox(Loader):
     def next_args(self) -> list[str] | None:
         """Reading mounts nothing, so this trusts the last `read_back`."""
         return self.sources()[0].args()
+
+    def scripts(self) -> str:
+        return "" if _runs_systemd_boot(self.machine) else DebianGrub(self.machine, self.ours).scripts()
+
+    def why_regenerating_fails(self) -> str | None:
+        return None if _runs_systemd_boot(self.machine) else grub.why_mkconfig_fails(self.machine, drop_ins=True)
 
     def regenerate(self, changes: list[Change]) -> None:
         self.machine.run("proxmox-boot-tool", "refresh")
@@ -138,7 +176,10 @@ class Proxmox(Loader):
 
     def _read(self, device: str) -> list[str] | None:
         machine, point = self.machine, self.machine.path(self.MOUNT_POINT)
-        point.mkdir(parents=True, exist_ok=True)
+        machine.make_folder(self.MOUNT_POINT)
+        if machine.names(self.MOUNT_POINT):
+            # A run was killed while it read a partition.
+            machine.run("umount", str(point))
         machine.run("mount", "-o", "ro", str(machine.path(device)), str(point))
         try:
             if not _runs_systemd_boot(machine):
@@ -219,6 +260,12 @@ def detect(machine: Machine) -> str | None:
     if machine.command("update-grub") and machine.exists("/etc/debian_version"):
         return "grub"
     return "grub2" if machine.command("grub2-mkconfig") or machine.command("grub-mkconfig") else None
+
+
+def _entry_files(loader: Loader, found: list[entries.Entry]) -> list[Source]:
+    """An entry that we have not edited has what /etc/kernel/cmdline handed down to it."""
+    inherited = EditedFile(loader.machine, KERNEL_CMDLINE, loader.ours).made()
+    return [EntryFile(loader.machine, entry.path, inherited) for entry in found]
 
 
 def _runs_systemd_boot(machine: Machine) -> bool:

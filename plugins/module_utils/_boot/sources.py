@@ -7,10 +7,14 @@ from abc import ABC, abstractmethod
 
 from .._host.edits import Edits
 from .._host.machine import File, Files, HostError, Machine
+from .._host.shapes import Omissible
+from .._nested import Json
 from . import cmdline
-from .goal import Change
+from .goal import Change, any_of
 
 SUBJECT = "kernel-args"
+CHANGE_SHAPE = {"add": [str], "remove": [str]}
+NOTE_SHAPE = {**CHANGE_SHAPE, "replacing": Omissible({**CHANGE_SHAPE, "text": str})}
 
 
 class Source(ABC):
@@ -28,6 +32,14 @@ class Source(ABC):
     @abstractmethod
     def files(self, change: Change) -> Files:
         """What makes this change to the base, in place of any earlier one."""
+
+    def interim_records(self, change: Change) -> Files:
+        """To be written ahead of `files`. They account for the source both as it is and as it will be."""
+        return {}
+
+    def paths(self) -> list[str]:
+        """The files that a change to it may write."""
+        return []
 
 
 class EditedFile(Source):
@@ -51,14 +63,34 @@ class EditedFile(Source):
         return self.parse(self._undo(self._stand_in, self.ours) if base is None else base)
 
     def files(self, change: Change) -> Files:
-        file, base = self.machine.file(self.name), self._base()
-        text = base
-        if change.add or change.remove:
-            text = self._edit(self._undo(self._stand_in, self.ours) if base is None else base, change)
+        file = self.machine.file(self.name)
+        base = self._base()
+        text = self._changed(base, change)
         return {
-            **self._edits.remember(self.name, base, text, change._asdict()),
             self.name: None if text is None else File(text, file.mode if file else 0o644),
+            **self._edits.remember(self.name, base, text, change._asdict()),
         }
+
+    def interim_records(self, change: Change) -> Files:
+        file = self.machine.file(self.name)
+        base = self._base()
+        text = self._changed(base, change)
+        note: Json = change._asdict()
+        if file and file.text not in (base, text):
+            note["replacing"] = {"text": file.text, **self.made()._asdict()}
+        return self._edits.remember(self.name, base, text, note)
+
+    def paths(self) -> list[str]:
+        return [self.name]
+
+    def made(self) -> Change:
+        """The change of ours that the file may hold."""
+        edit = self._edits.load(self.name, NOTE_SHAPE)
+        if edit is None:
+            # A file that came after our edit, such as a new kernel's entry, has inherited it.
+            return self.ours
+        notes = filter(None, (edit["note"], edit["note"].get("replacing")))
+        return any_of([Change(note["add"], note["remove"]) for note in notes])
 
     def parse(self, text: str) -> list[str]:
         return cmdline.split(" ".join(found[found.re.groups] for found in self.STRETCH.finditer(text)))
@@ -70,14 +102,21 @@ class EditedFile(Source):
     def finished(self, text: str) -> str:
         return text
 
+    def _changed(self, base: str | None, change: Change) -> str | None:
+        if not (change.add or change.remove):
+            return base
+        return self._edit(self._undo(self._stand_in, self.ours) if base is None else base, change)
+
     def _base(self) -> str | None:
-        file, edit = self.machine.file(self.name), self._edits.load(self.name)
+        file = self.machine.file(self.name)
         if file is None:
             return None
+        edit = self._edits.load(self.name, NOTE_SHAPE)
+        change = self.made()
         if edit is None:
-            # A file that came after our edit, such as a new kernel's entry, has inherited it.
-            return self._undo(file.text, self.ours)
-        change = Change(**edit["note"])
+            return self._undo(file.text, change)
+        if file.text in (edit["before"], edit["after"], edit["note"].get("replacing", {}).get("text")):
+            return edit["before"]
         # kernel-install writes an entry anew with our words in another place, which is nobody's edit.
         now, then = (self._edit(text, Change([], change.add)) for text in (file.text, edit["after"] or ""))
         return edit["before"] if now == then else self._undo(file.text, change)

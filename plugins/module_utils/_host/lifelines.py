@@ -1,63 +1,142 @@
-"""The PCI functions that the host cannot do without: those behind its file systems and its network links."""
+"""The PCI functions that the host cannot do without: those behind its storage and its network links."""
 
 from __future__ import annotations
 
 import os
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from .machine import Machine
-from .pci import ADDRESS, Function
+from .pci import ADDRESS, Function, is_vfio
 
-STORAGE_OR_NETWORK = ("01", "02")
+STORAGE, NETWORK = "01", "02"
+ROOT = "the file system /"
+BLOCK_DEVICES = "/sys/class/block"
+ZFS_POOLS = "/proc/spl/kstat/zfs"
+# These file systems span disks, and sysfs does not show which.
+POOLED = ("zfs", "bcachefs")
+# Block devices that are made of memory, of a file, or of the network.
+DISKLESS = re.compile(r"(loop|z?ram|nbd|rbd)\d")
+
+
+class Use(NamedTuple):
+    description: str
+    # Its block device in sysfs; None where it does not show one.
+    device: str | None
 
 
 def read_lifelines(machine: Machine, functions: list[Function]) -> dict[str, str]:
     """By address, what depends on it."""
+    found = _network_links(machine)
+    untraced = []
+    root_is_traced = False
+    for use in _storage_uses(machine):
+        addresses = _behind(machine, use.device) if use.device else set()
+        found |= dict.fromkeys(addresses, use.description)
+        if addresses:
+            root_is_traced = root_is_traced or use.description == ROOT
+        elif use.device is None or _hides_its_disks(machine, use.device):
+            untraced.append(use.description)
+    if not root_is_traced:
+        # It may as well be on the network, as with NFS, iSCSI and overlays.
+        suspects = _suspects(machine, functions, (STORAGE, NETWORK))
+        return dict.fromkeys(suspects, "the root file system, for all that sysfs shows") | found
+    if untraced:
+        suspects = _suspects(machine, functions, (STORAGE,))
+        return dict.fromkeys(suspects, f"{untraced[-1]}, for all that sysfs shows") | found
+    return found
+
+
+def _network_links(machine: Machine) -> dict[str, str]:
+    """Behind sudo, a bond or a VPN there is no telling which link carries the connection, so every live one counts."""
     found: dict[str, str] = {}
-    # Behind sudo, a bond or a VPN there is no telling which link carries the connection, so every live one counts.
     for interface in machine.matching("/sys/class/net"):
         if machine.value(f"{interface}/operstate") in ("up", "unknown"):
             use = f"the network link {os.path.basename(interface)}, which is up"
             found |= dict.fromkeys(ADDRESS.findall(machine.resolved(interface)), use)
-    traced = set()
-    for use, device in _mounts(machine):
-        addresses = _behind(machine, device)
-        found |= dict.fromkeys(addresses, use)
-        traced |= {use} if addresses else set()
-    if "the file system /" not in traced:
-        # ZFS, NFS, iSCSI and overlays do not show their devices.
-        suspects = [each["address"] for each in functions if (each["pci_class"] or "").startswith(STORAGE_OR_NETWORK)]
-        found = dict.fromkeys(suspects, "the root file system, for all that sysfs shows") | found
     return found
 
 
-def _mounts(machine: Machine) -> Iterator[tuple[str, str]]:
-    """The root file system comes last, so that it is the use that is named."""
-    swaps = re.findall(r"^(/dev/\S+)", machine.read("/proc/swaps") or "", re.MULTILINE)
-    yield from (("swap", _by_name(machine, device)) for device in swaps)
-    mounts = re.findall(r"^\d+ \d+ (\S+) \S+ (\S+) .* - \S+ (\S+)", machine.read("/proc/self/mountinfo") or "", re.M)
-    for number, point, source in sorted(mounts, key=lambda mount: mount[1] == "/"):
-        use = f"the file system {point}"
-        if not number.startswith("0:"):
-            yield use, f"/sys/dev/block/{number}"
-        elif source.startswith("/dev/"):
-            # Btrfs has no device number, and names only one of its devices.
-            device = _by_name(machine, source)
-            pools = [machine.matching(f"{pool}/devices") for pool in machine.matching("/sys/fs/btrfs")]
-            members = next((pool for pool in pools if machine.path(device) in map(machine.path, pool)), [device])
-            yield from ((use, member) for member in members)
+def _suspects(machine: Machine, functions: list[Function], classes: tuple[str, ...]) -> list[str]:
+    """Those of these classes, and any other with a disk, such as a USB controller. One on VFIO serves no host."""
+    with_disks = {
+        address for device in machine.matching(BLOCK_DEVICES) for address in ADDRESS.findall(machine.resolved(device))
+    }
+    return [
+        each["address"]
+        for each in functions
+        if ((each["pci_class"] or "").startswith(classes) or each["address"] in with_disks)
+        and not is_vfio(each["driver"])
+    ]
+
+
+def _storage_uses(machine: Machine) -> Iterator[Use]:
+    """Of several uses of a device, the last is the one that is named."""
+    for device in machine.matching(BLOCK_DEVICES):
+        # A volume or an array need not be mounted to be in use: it may be a VM's disk, or Ceph's.
+        for holder in machine.names(f"{device}/holders"):
+            yield Use(f"the block device {machine.value(f'{BLOCK_DEVICES}/{holder}/dm/name') or holder}", device)
+    for pool in machine.matching(ZFS_POOLS):
+        if machine.names(pool):
+            yield Use(f"the ZFS pool {os.path.basename(pool)}", None)
+    for node in re.findall(r"^(/dev/\S+)", machine.read("/proc/swaps") or "", re.MULTILINE):
+        yield Use("swap", _by_name(machine, node))
+    yield from _mounts(machine)
+
+
+def _mounts(machine: Machine) -> Iterator[Use]:
+    table = machine.read("/proc/self/mountinfo") or ""
+    mounts = re.findall(r"^\d+ \d+ (\S+) \S+ (\S+) .* - (\S+) (\S+)(.*)", table, re.MULTILINE)
+    for number, point, kind, source, options in sorted(mounts, key=lambda mount: mount[1] == "/"):
+        description = f"the file system {point}"
+        if kind in POOLED:
+            yield Use(description, None)
+        elif not number.startswith("0:"):
+            yield Use(description, f"/sys/dev/block/{number}")
+        elif kind == "btrfs":
+            yield from (Use(description, member) for member in _btrfs_members(machine, source))
+        elif source.startswith("/dev/") and machine.exists(_by_name(machine, source)):
+            yield Use(description, _by_name(machine, source))
+        # XFS may keep its log, or its real-time section, on another disk.
+        for node in re.findall(r"\b(?:logdev|rtdev)=(/dev/[^,\s]+)", options):
+            yield Use(description, _by_name(machine, node))
+
+
+def _btrfs_members(machine: Machine, source: str) -> list[str]:
+    """Btrfs has no device number, and names only one of its devices."""
+    device = _by_name(machine, source)
+    pools = [machine.matching(f"{pool}/devices") for pool in machine.matching("/sys/fs/btrfs")]
+    return next((pool for pool in pools if machine.path(device) in map(machine.path, pool)), [device])
 
 
 def _by_name(machine: Machine, node: str) -> str:
-    return f"/sys/class/block/{machine.path(node).name}"
+    return f"{BLOCK_DEVICES}/{machine.path(node).name}"
 
 
 def _behind(machine: Machine, device: str) -> set[str]:
+    disk = _disk_of(machine, device)
+    return set(ADDRESS.findall(disk)).union(*(_behind(machine, member) for member in _members(machine, disk)))
+
+
+def _hides_its_disks(machine: Machine, device: str) -> bool:
+    """Of a device with no PCI function behind it: whether there may be one all the same."""
+    disk = _disk_of(machine, device)
+    if members := _members(machine, disk):
+        return any(_hides_its_disks(machine, member) for member in members)
+    if DISKLESS.match(os.path.basename(disk)) or "/nvme-fabrics/" in disk:
+        return False
+    return "/virtual/" in disk or not machine.exists(disk)
+
+
+def _disk_of(machine: Machine, device: str) -> str:
     folder = machine.resolved(device)
-    disk = os.path.dirname(folder) if machine.exists(f"{folder}/partition") else folder
-    # RAID and device-mapper list their members as slaves; NVMe multipath has its controllers beside the disk.
+    return os.path.dirname(folder) if machine.exists(f"{folder}/partition") else folder
+
+
+def _members(machine: Machine, disk: str) -> list[str]:
+    """RAID and device-mapper list their members as slaves; NVMe multipath has its controllers beside the disk."""
     members = machine.matching(f"{disk}/slaves")
     if "/nvme-subsystem/" in disk:
         members += filter(machine.link, machine.matching(os.path.dirname(disk), "nvme*"))
-    return set(ADDRESS.findall(disk)).union(*(_behind(machine, member) for member in members))
+    return members

@@ -59,23 +59,29 @@ class Machine:
 
     def path(self, name: str) -> Path:
         """Follows links as a chroot would, so that none leads out of the root."""
-        if self.root == Path("/"):
+        root = str(self.root)
+        if root == "/":
             return Path(os.path.realpath(name))
-        found, parts, links = self.root, name.split("/"), 0
+        # As text, because this runs for every file that is read, and pathlib takes several times as long.
+        found = root
+        parts = name.split("/")
+        links = 0
         while parts:
             part = parts.pop(0)
+            if part in ("", "."):
+                continue
             if part == "..":
-                found = found if found == self.root else found.parent
-            elif os.path.islink(found / part):
+                found = root if found == root else os.path.dirname(found)
+            elif os.path.islink(f"{found}/{part}"):
                 links += 1
                 if links > MAX_LINKS:
                     raise HostError(f"{name} is a loop of links.")
-                target = os.readlink(found / part)
+                target = os.readlink(f"{found}/{part}")
                 parts[:0] = target.split("/")
-                found = self.root if target.startswith("/") else found
+                found = root if target.startswith("/") else found
             else:
-                found /= part
-        return found
+                found = f"{found}/{part}"
+        return Path(found)
 
     def exists(self, name: str) -> bool:
         return os.path.exists(self.path(name))
@@ -167,7 +173,14 @@ class Machine:
 
     def write(self, files: Files) -> None:
         """In the mapping's order, so that a record can come ahead of what it records."""
-        for name, file in self.differing(files).items():
+        differing = self.differing(files)
+        for name, file in files.items():
+            draft = _draft_of(self.path(name))
+            if os.path.lexists(draft):
+                # A killed run has left it.
+                draft.unlink()
+            if name not in differing:
+                continue
             if file is None:
                 self._remove(name)
             else:
@@ -175,7 +188,6 @@ class Machine:
                     draft.write_bytes(file.text.encode(errors="surrogateescape"))
 
     def _remove(self, name: str) -> None:
-        _draft_of(self.path(name)).unlink(missing_ok=True)
         self.path(name).unlink()
         for folder in map(str, Path(name).parents):
             if "gpuready" in folder and not self.names(folder):

@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from ...module_utils._boot.goal import Goal
 from ...module_utils._findings import Finding, error, warning
 from ...module_utils._host.facts import Facts
-from ...module_utils._host.gpus import listed_functions
 from ...module_utils._host.pci import is_vfio
 from ...module_utils._software.facts import Software
 from .._cdi import read_registry
 from .._engines.changes import plan_engines
 from .._inputs.variables import ClusterVariables, HostVariables
+from .._plan import gpu_count
 from .._plan.host import HostPlan, Reading
 from .._plan.kernel_args import DISABLING, ENABLING
 from .._plan.toolkit import KIND
@@ -37,6 +37,10 @@ FOR_SET_UP = {
 NOT_USING_CDI = ("cdi_stale", "engine_not_configured")
 DEFAULT_RUNTIME = re.compile(r"""^[^#\n]*default[-_]runtime(_name)?["']?\s*[:=]\s*["']nvidia""", re.MULTILINE)
 RUN_HOSTS = "Run gpuready.fleet.hosts."
+REBOUND_FIX = (
+    "The GPU Operator's driver pod does that on a Node that is not yet set aside for VMs. "
+    "Run gpuready.fleet.site, which keeps the pod off it, and then reboot the host."
+)
 
 
 def examine(plan: HostPlan, reading: Reading, host: HostVariables, cluster: ClusterVariables) -> list[Fault]:
@@ -53,7 +57,7 @@ def examine(plan: HostPlan, reading: Reading, host: HostVariables, cluster: Clus
         fix = "Run gpuready.fleet.minikube with gpuready_minikube_recreate: true; minikube ignores a later --gpus."
         findings.append(warning("minikube_without_gpus", name, f"The profile {folder} was made without GPUs.", fix))
     return [
-        *map(fault, _missing(name, facts)),
+        *map(fault, _missing(name, facts, host)),
         *(_runtime(plan, software, host, cluster) if software else ()),
         *map(fault, findings),
         *_kernel_args(plan, facts, host),
@@ -72,13 +76,18 @@ def _sharpened(finding: Finding, facts: Facts) -> Finding:
     return finding | {"severity": "error"} if finding["code"] == "driver_skew" else finding
 
 
-def _missing(name: str, facts: Facts) -> Iterator[Finding]:
-    record, functions = facts["state"].get("initramfs"), listed_functions(facts)
+def _missing(name: str, facts: Facts, host: HostVariables) -> Iterator[Finding]:
+    record = facts["state"].get("initramfs")
+    count = len(gpu_count.counted(facts, host))
     for binding in record["bindings"] if record else ():
-        if binding["address"] not in functions or functions[binding["address"]]["id"] != binding["id"]:
-            message = f"The device {binding['id']} that was bound at {binding['address']} is no longer there."
+        if gpu_count.is_in_place(binding, facts):
+            continue
+        message = gpu_count.describe_loss(binding)
+        if host.gpu_count == count:
+            yield warning("gpu_missing", name, f"{message} gpuready_gpu_count accepts that.", RUN_HOSTS)
+        else:
             yield error(
-                "gpu_missing", name, message, f"Check its slot and dmesg. If it is meant to be gone: {RUN_HOSTS}"
+                "gpu_missing", name, message, f"{gpu_count.how_to_accept(count)} Then run gpuready.fleet.hosts."
             )
 
 
@@ -112,7 +121,10 @@ def _drivers(plan: HostPlan, reading: Reading, cluster: ClusterVariables) -> Ite
     for gpu in plan["gpus"]:
         link, address, plugin = bound(plan, gpu, cluster), gpu["address"], PLUGINS.get(gpu["vendor"] or "")
         holders = (facts["holders"] or {}).get(address)
-        if link.state == "reboot owed":
+        if link.problem and plan["rebound"] and gpu["workload"] == "passthrough":
+            message = f"{address}: {link.problem}. The boot had bound it, and something has taken it off since."
+            yield fault(error("not_bound", name, message, REBOUND_FIX), "driver")
+        elif link.state == "reboot owed":
             yield fault(
                 warning("reboot_owed", name, "Its GPUs change their driver at the next boot.", "Reboot it."), "driver"
             )

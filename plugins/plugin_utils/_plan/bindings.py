@@ -53,12 +53,24 @@ def plan_bindings(
         step.upkeep = {"bindings": bindings}
     elif bindings != recorded or not facts["vfio"]["staged"] or (record and not recorded and not record["blacklist"]):
         step.work = {"bindings": bindings}
+    _judge_obstacles(step, host, facts)
     has_booted = not step.work and rebooted_since(record, facts)
     step.rebound = has_booted and any(_was_taken_back(functions[each["address"]], facts) for each in unbound)
     # What the boot itself did not bind, another boot would not bind either.
     settled = has_booted and not step.rebound
     step.reboot_owed = not (step.live or step.live_work or settled)
     return step
+
+
+def _judge_obstacles(step: Step, host: str, facts: Facts) -> None:
+    for obstacle in facts["vfio"]["obstacles"]:
+        message = f"Its initramfs cannot be rebuilt: {obstacle}."
+        if step.work:
+            step.blockers.append(error("boot_settings_unreadable", host, message, "Repair that."))
+        elif step.upkeep:
+            step.upkeep = None
+            message += " So it keeps an earlier release's boot script, which checks less."
+            step.findings.append(warning("initramfs_unsupported", host, message, "Repair that, and run again."))
 
 
 def with_safeguards(bindings: list[Binding], facts: Facts, given_up: Collection[str]) -> list[Binding]:

@@ -8,11 +8,12 @@ from typing import Any, TypedDict
 from ...module_utils._findings import Finding, error, errors, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.gpus import Display, listed_functions
+from ...module_utils._host.state import Binding, without_safeguards
 from ...module_utils._minikube.profile import Observed
 from ...module_utils._software.facts import Software
 from .. import _names
 from .._inputs.variables import ClusterVariables, HostVariables
-from . import node_profile
+from . import gpu_count, node_profile
 from .bindings import kept_bindings, plan_bindings
 from .kernel_args import plan_kernel_args
 from .minikube import plan_minikube
@@ -78,6 +79,8 @@ class HostPlan(TypedDict):
     plugins: list[str]
     # By step, what this run has to do.
     work: dict[str, dict[str, Any]]
+    # The bindings that are staged now, to go back to if the work fails halfway.
+    staged_bindings: list[Binding]
     # Whether the next boot is as wanted, and whether the running system is.
     staged: bool
     live: bool
@@ -118,6 +121,7 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "stack": None,
         "plugins": [],
         "work": {},
+        "staged_bindings": [],
         "staged": False,
         "live": False,
         "comes_live": False,
@@ -142,7 +146,7 @@ def plan_host(
     for gpu in facts["gpus"] + facts["nvswitches"]:
         gpu["model"] = _names.model(gpu["id"]) or gpu["model"]
     variables, scope = _adjusted(variables, scope)
-    gpus = [gpu for gpu in facts["gpus"] if not absent and gpu["vendor"] in (variables.vendors or [gpu["vendor"]])]
+    gpus = [] if absent else gpu_count.counted(facts, variables)
     chosen, findings = ([], []) if absent else _choose(name, facts, gpus, variables, cluster)
     nvidia = [gpu for gpu in facts["gpus"] if gpu["vendor"] == "nvidia"]
     nvidia_chosen = any(gpu in chosen for gpu in nvidia)
@@ -163,6 +167,11 @@ def plan_host(
         steps[MINIKUBE] = plan_minikube(name, facts, reading["software"], reading["minikube"], variables, steps)
     applied = {key: step for key, step in steps.items() if PARTS[key] in scope.applies}
     findings += _findings(name, facts, variables, scope, steps)
+    if not absent:
+        findings += gpu_count.against_declared_count(name, gpus, variables)
+        # doctor and survey read the record for themselves.
+        if VFIO in scope.checks and not scope.examines:
+            findings += gpu_count.against_record(name, facts, gpus, chosen, variables)
     work = _work(facts, applied)
     # Work that this run leaves undone makes a reboot pointless.
     owed = any(step.reboot_owed for key, step in steps.items() if key in applied or not step.work)
@@ -180,6 +189,7 @@ def plan_host(
             [gpu for gpu, use in uses if use == "container"], facts["gpus"], variables
         ),
         "work": work,
+        "staged_bindings": kept_bindings(facts),
         "boot_id": facts["boot_id"],
         "machine_id": facts["machine_id"],
         "system_uuid": facts["system_uuid"],
@@ -191,6 +201,16 @@ def plan_host(
         "rebound": steps[VFIO].rebound,
         "reboot_owed": owed,
     }
+
+
+def bindings_taken_back(plan: HostPlan) -> dict[str, Any] | None:
+    """The work that undoes the plan's new bindings. A removal is not undone: what it has left binds nothing."""
+    work = plan["work"].get("initramfs")
+    if work is None or plan["absent"]:
+        return None
+    if without_safeguards(work["bindings"]) == without_safeguards(plan["staged_bindings"]):
+        return None
+    return work | {"bindings": plan["staged_bindings"]}
 
 
 def _adjusted(variables: HostVariables, scope: Scope) -> tuple[HostVariables, Scope]:

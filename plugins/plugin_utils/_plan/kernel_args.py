@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from ...module_utils._boot.cmdline import settings
+from ...module_utils._boot.cmdline import settings, without
+from ...module_utils._boot.entries import KERNEL_CMDLINE
 from ...module_utils._boot.goal import Goal
-from ...module_utils._boot.loaders import NIXOS
+from ...module_utils._boot.kernel_args import SourceFacts
+from ...module_utils._boot.loaders import LOADERS, NIXOS
 from ...module_utils._findings import error, warning
 from ...module_utils._host.facts import Facts
 from .._inputs.variables import HostVariables
@@ -41,6 +43,7 @@ def plan_kernel_args(host: str, facts: Facts, variables: HostVariables, *, needs
             step.blockers.append(error("boot_settings_unreadable", host, message, "Repair that."))
     elif boot["sources"]:
         _plan_next_boot(step, host, facts, goal, replace=variables.replace_kernel_args)
+        _judge_settings(step, host, facts, goal)
         _judge_live(step, host, facts, goal)
     elif any(goal) and not goal.is_met_by(boot["live_args"]):
         _tell_what_to_set(step, host, facts, goal)
@@ -87,6 +90,36 @@ def _plan_next_boot(step: Step, host: str, facts: Facts, goal: Goal, *, replace:
         current = all(source["args"] == source["base_args"] for source in boot["sources"])
     if not (met and current):
         step.work = {"goal": goal._asdict()}
+
+
+def _judge_settings(step: Step, host: str, facts: Facts, goal: Goal) -> None:
+    """Refuses work that would fail halfway, or that would change more than our words."""
+    boot = facts["boot"]
+    for source in boot["sources"]:
+        # kernel-install may pass over an empty file, but takes one with our words for the whole command line.
+        if source["name"] == KERNEL_CMDLINE and not source["base_args"] and goal.wanted:
+            message = (
+                f"{KERNEL_CMDLINE} has no arguments of its own, so a new kernel would get only ours, and no root=."
+            )
+            fix = f"Write the arguments that the host is to boot with into {KERNEL_CMDLINE}; /proc/cmdline shows them."
+            if step.work:
+                step.blockers.append(error("next_boot_differs", host, message, fix))
+            else:
+                step.findings.append(warning("next_boot_differs", host, message, fix))
+    if not step.work:
+        return
+    unwritable = [source["obstacle"] for source in boot["sources"] if _has_to_change(source, goal)]
+    for obstacle in dict.fromkeys(filter(None, [*unwritable, *boot["obstacles"]])):
+        message = f"Its boot settings cannot be changed: {obstacle}."
+        step.blockers.append(error("boot_settings_unreadable", host, message, "Repair that."))
+    if boot["drift"]:
+        message = f"Its kernel arguments cannot be changed safely: {boot['drift']}."
+        step.blockers.append(error("next_boot_differs", host, message, LOADERS[boot["loader"]].HOW_TO_ALIGN))
+
+
+def _has_to_change(source: SourceFacts, goal: Goal) -> bool:
+    change = goal.change(source["base_args"])
+    return sorted(source["args"]) != sorted(without(source["base_args"], change.remove) + change.add)
 
 
 def _judge_live(step: Step, host: str, facts: Facts, goal: Goal) -> None:
