@@ -98,8 +98,8 @@ class Machine:
             (folder / "driver").symlink_to(os.path.relpath(target, folder))
 
     def loaded_driver(self):
-        """The version of NVIDIA's module, or an empty text."""
-        return self.read("sys/module/nvidia/version")
+        """The version of NVIDIA's module, or None."""
+        return self.read("sys/module/nvidia/version") or None
 
     def has_own_driver(self):
         """Whether the host's nvidia-smi would answer."""
