@@ -65,7 +65,7 @@ def test_passwords_are_compared_and_no_part_or_lasting_hash_of_one_is_shown(host
     assert before.isdisjoint(after)
 
 
-@pytest.mark.parametrize("playbook", ["hosts", "survey"])
+@pytest.mark.parametrize("playbook", ["hosts", pytest.param("survey", marks=pytest.mark.slow)])
 def test_a_host_on_which_no_task_starts_is_in_the_report(hosts_only, playbook):
     hosts_only.add_host("broken", layouts.TWO_T4, UNDEFINED)
     hosts_only.add_host("sound", layouts.TWO_T4)
@@ -74,6 +74,7 @@ def test_a_host_on_which_no_task_starts_is_in_the_report(hosts_only, playbook):
     assert (run.codes("error"), junit_failures(hosts_only)) == ([("broken", "host_dropped")], ["broken"])
 
 
+@pytest.mark.slow
 def test_the_report_is_written_when_no_task_starts_on_any_host(hosts_only):
     hosts_only.add_host("one", layouts.TWO_T4, UNDEFINED)
     hosts_only.add_host("two", layouts.TWO_T4, UNDEFINED)
@@ -91,6 +92,7 @@ def test_the_last_batch_of_a_serial_play_reports_them_all(hosts_only):
     assert ("second", "variable_ignored") in run.codes("warning")
 
 
+@pytest.mark.slow
 def test_the_playbooks_keep_their_own_strategy_and_a_role_names_a_wrong_one(hosts_only):
     hosts = [hosts_only.add_host(name, layouts.TWO_T4, PASSTHROUGH) for name in ("one", "two")]
     hosts_only.environment["ANSIBLE_STRATEGY"] = "free"
@@ -99,7 +101,7 @@ def test_the_playbooks_keep_their_own_strategy_and_a_role_names_a_wrong_one(host
     assert succeeded(hosts_only.run("hosts", "--check")).statuses == {"one": "reboot owed", "two": "reboot owed"}
 
 
-@pytest.mark.parametrize("options", [[], ["-vvv"]], ids=["quiet", "traced"])
+@pytest.mark.parametrize("options", [[], pytest.param(["-vvv"], marks=pytest.mark.slow)], ids=["quiet", "traced"])
 def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
     hosts_only.environment["ANSIBLE_PIPELINING"] = "false"
     with socket.socket() as not_listening:
@@ -112,6 +114,7 @@ def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
     assert f"port {port}: Connection refused" in finding["message"]
 
 
+@pytest.mark.slow
 def test_the_starter_inventory_has_the_nodes_workload_and_the_way_to_its_host(fleet):
     connection = {
         "ansible_ssh_common_args": "-o ProxyJump=bastion",
