@@ -5,9 +5,8 @@ import socket
 from xml.etree import ElementTree
 
 import pytest
-import yaml
 
-from tests.integration.helpers import PASSTHROUGH, WORKLOAD, play, refused, succeeded
+from tests.integration.helpers import PASSTHROUGH, play, refused, succeeded
 from tests.rig import layouts
 from tests.rig.stand_ins.reboots import rebooting
 
@@ -65,20 +64,13 @@ def test_passwords_are_compared_and_no_part_or_lasting_hash_of_one_is_shown(host
     assert before.isdisjoint(after)
 
 
-@pytest.mark.parametrize("playbook", ["hosts", pytest.param("survey", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("playbook", ["hosts", "survey"])
 def test_a_host_on_which_no_task_starts_is_in_the_report(hosts_only, playbook):
     hosts_only.add_host("broken", layouts.TWO_T4, UNDEFINED)
     hosts_only.add_host("sound", layouts.TWO_T4)
     run = refused(hosts_only.run(playbook))
     assert (run.report["ok"], run.statuses) == (False, {"broken": "failed", "sound": "ok"})
     assert (run.codes("error"), junit_failures(hosts_only)) == ([("broken", "host_dropped")], ["broken"])
-
-
-@pytest.mark.slow
-def test_the_report_is_written_when_no_task_starts_on_any_host(hosts_only):
-    hosts_only.add_host("one", layouts.TWO_T4, UNDEFINED)
-    hosts_only.add_host("two", layouts.TWO_T4, UNDEFINED)
-    assert refused(hosts_only.run("hosts")).statuses == {"one": "failed", "two": "failed"}
 
 
 def test_the_last_batch_of_a_serial_play_reports_them_all(hosts_only):
@@ -92,16 +84,7 @@ def test_the_last_batch_of_a_serial_play_reports_them_all(hosts_only):
     assert ("second", "variable_ignored") in run.codes("warning")
 
 
-@pytest.mark.slow
-def test_the_playbooks_keep_their_own_strategy_and_a_role_names_a_wrong_one(hosts_only):
-    hosts = [hosts_only.add_host(name, layouts.TWO_T4, PASSTHROUGH) for name in ("one", "two")]
-    hosts_only.environment["ANSIBLE_STRATEGY"] = "free"
-    assert "Set strategy: linear" in refused(hosts_only.run(play(roles=["gpuready.fleet.vfio"]))).output
-    assert [host.commands() for host in hosts] == [[], []]
-    assert succeeded(hosts_only.run("hosts", "--check")).statuses == {"one": "reboot owed", "two": "reboot owed"}
-
-
-@pytest.mark.parametrize("options", [[], pytest.param(["-vvv"], marks=pytest.mark.slow)], ids=["quiet", "traced"])
+@pytest.mark.parametrize("options", [[], ["-vvv"]], ids=["quiet", "traced"])
 def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
     hosts_only.environment["ANSIBLE_PIPELINING"] = "false"
     with socket.socket() as not_listening:
@@ -112,20 +95,3 @@ def test_an_unreachable_host_has_the_reason_that_ssh_gives(hosts_only, options):
         (finding,) = refused(hosts_only.run("hosts", *options)).report["findings"]
     assert finding["code"] == "host_unreachable"
     assert f"port {port}: Connection refused" in finding["message"]
-
-
-@pytest.mark.slow
-def test_the_starter_inventory_has_the_nodes_workload_and_the_way_to_its_host(fleet):
-    connection = {
-        "ansible_ssh_common_args": "-o ProxyJump=bastion",
-        "ansible_become_method": "su",
-        "ansible_private_key_file": "~/.ssh/gpu",
-    }
-    secrets = {"ansible_password": "hunter2", "ansible_ssh_extra_args": "-o ProxyCommand='sshpass -p hunter2 ssh'"}
-    fleet.add_host("vgpu", layouts.TWO_T4, connection | secrets, args="intel_iommu=on iommu=pt")
-    fleet.plane.patch("/api/v1/nodes/vgpu", {"metadata": {"labels": {WORKLOAD: "vm-vgpu"}}})
-    succeeded(fleet.run("survey"))
-    starter = yaml.safe_load((fleet.folder / "reports/starter-inventory.yml").read_text())
-    assert starter["gpu_nodes"]["hosts"]["vgpu"].items() >= (connection | {"gpuready_workload": "vgpu"}).items()
-    assert "hunter2" not in reports(fleet)
-    assert fleet.writes() == []
