@@ -115,8 +115,8 @@ IN_CLUSTER = {
     "rebound": ("not_bound", "vms", lambda at: at.host.bind(FIRST, "nouveau")),
     "fallen-off": ("gpu_missing", "vms", lambda at: boot_with(at, layouts.TWO_T4.rsplit("0000:65", 1)[0])),
     "default-runtime": ("owner_conflict", "vms", lambda at: engine(at, "etc/docker/daemon.json", DEFAULT_NVIDIA)),
-    "relabelled": ("label_wrong", "vms", lambda at: label(at, {WORKLOAD: "container"})),
-    "validator": ("pod_failing", "vms", crash("nvidia-sandbox-validator")),
+    "relabelled": ("operator_rebinds", "vms", lambda at: label(at, {WORKLOAD: "container"})),
+    "sandbox-plugin": ("pod_failing", "vms", crash("nvidia-sandbox-device-plugin")),
     "row-removed": ("not_permitted", t4s("2330"), lambda at: edit_rows(at, "10DE:2330", lambda row: None)),
     "row-provider": (
         "not_permitted",
