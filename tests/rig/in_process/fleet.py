@@ -1,0 +1,151 @@
+"""A fleet whose playbooks run in this process, on a control plane that the next test gets back empty."""
+
+import json
+import threading
+from contextlib import contextmanager
+from functools import cache
+from importlib import import_module
+from types import SimpleNamespace
+
+import pytest
+from ansible_collections.kubernetes.core.plugins.module_utils.k8s.client import get_api_client
+
+from tests.rig.fleet import CRDS, Fleet, Run
+from tests.rig.in_process.actions import Actions
+from tests.rig.in_process.helm import StandInHelm
+from tests.rig.in_process.plays import Playbook
+from tests.rig.in_process.timing import SimulatedTime
+
+# These import all of the product that waits.
+ENTRY_POINTS = ("action._plan", "action._apply", "action._verify", "modules._node_drain")
+KUBEVIRT_KINDS = ("KubeVirt", "VirtualMachine", "VirtualMachineInstance")
+BUILT_IN_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+NAMESPACED = {
+    "/api/v1": "pods configmaps secrets",
+    "/apis/apps/v1": "daemonsets deployments",
+    "/apis/batch/v1": "jobs",
+    "/apis/coordination.k8s.io/v1": "leases",
+    "/apis/resource.k8s.io/v1": "resourceclaims resourceclaimtemplates",
+    "/apis/kubevirt.io/v1": "kubevirts virtualmachineinstances",
+}
+CLUSTER_WIDE = {
+    "/api/v1": "nodes",
+    "/apis/resource.k8s.io/v1": "resourceslices deviceclasses",
+    "/apis/nvidia.com/v1": "clusterpolicies",
+}
+
+
+class Killed(BaseException):
+    """Like a signal, it passes every handler of the product."""
+
+
+@cache
+def client_for(kubeconfig):
+    """The product makes one for every task, which would cost more than all of its requests."""
+    return get_api_client(kubeconfig=kubeconfig).client
+
+
+class InProcessFleet(Fleet):
+    def __init__(self, folder, plane, monkeypatch):
+        super().__init__(folder, plane)
+        self.variables = {name: value for name, value in self.variables.items() if name.startswith("gpuready_")}
+        del self.variables["gpuready_root"]
+        for name in ENTRY_POINTS:
+            import_module(f"plugins.{name}")
+        self.time = SimulatedTime(self.controllers, monkeypatch)
+        self.stand_in_helm = StandInHelm(plane, plane.folder, self.time.settle, self._write)
+        # The titles of the runs' writes to the cluster, and what is called with each. Both may raise Killed.
+        self.written, self.before_write, self.after_write = [], lambda title: None, lambda title: None
+        # The hosts that runs have rebooted, and how often runs have changed or rebooted one.
+        self.rebooted, self.host_changes = [], 0
+        self._actions = Actions(self.hosts, self._reboot_by_run, monkeypatch)
+        connection = SimpleNamespace(client=SimpleNamespace(request=self._request))
+        monkeypatch.setattr("plugins.module_utils._cluster.api.get_api_client", lambda **_: connection)
+        monkeypatch.setattr("plugins.plugin_utils._cluster_access.AnsibleHelmModule", lambda **_: self.stand_in_helm)
+
+    def run(self, playbook, limit=(), **extra_variables):
+        report = self.folder / "reports/report.json"
+        report.unlink(missing_ok=True)
+        inventory = {name: self.variables | own | extra_variables for name, own in self.host_variables.items()}
+        plays = Playbook(inventory, limit, self._act)
+        plays.run(playbook)
+        document = json.loads(report.read_text())
+        lines = ["{severity} {code}: {subject}: {message} {fix}".format(**each) for each in document["findings"]]
+        return Run(2 if plays.failed else 0, "\n".join(lines), document)
+
+    def run_and_reboot(self, playbook, **extra_variables):
+        """As the README says: where a run leaves reboots to the user, they are made, and it is run again."""
+        run = self.run(playbook, **extra_variables)
+        if owing := [name for name, status in run.statuses.items() if status == "reboot owed"]:
+            self.reboot(*owing)
+            run = self.run(playbook, **extra_variables)
+        return run
+
+    def reboot(self, *names):
+        for name in names:
+            self.hosts[name].boot()
+        self.time.settle()
+
+    def add_crd(self, group, kind, scope="Namespaced"):
+        if not self.plane.get(f"{CRDS}/{kind.lower()}s.{group}"):
+            super().add_crd(group, kind, scope)
+
+    def _reboot_by_run(self, name):
+        self.rebooted.append(name)
+        self.hosts[name].boot()
+        self.time.stir()
+        self.time.sleep(0.1)
+
+    def _act(self, name, args, task_vars):
+        result = self._actions.act(name, args, task_vars)
+        if name in ("_apply", "reboot") and result["changed"]:
+            self.host_changes += 1
+            self.time.stir()
+        return result
+
+    def _request(self, method, path, **options):
+        client = client_for(str(self.plane.kubeconfig))
+        # Another thread only renews a Lease, by the real time.
+        is_renewal = threading.current_thread() is not threading.main_thread()
+        if method == "GET" or "accessreviews" in path or is_renewal:
+            return client.request(method, path, **options)
+        with self._write(f"{method} {path} {json.dumps(options.get('body'))}"):
+            return client.request(method, path, **options)
+
+    @contextmanager
+    def _write(self, title):
+        self.before_write(title)
+        yield
+        self.written.append(title)
+        self.time.stir()
+        self.after_write(title)
+
+
+def empty(plane):
+    """CRDs stay: the API server holds back the objects of a new one for seconds."""
+    for prefix, kinds in NAMESPACED.items():
+        for kind in kinds.split():
+            used = {each["metadata"]["namespace"] for each in plane.items(f"{prefix}/{kind}")}
+            for namespace in used - {"kube-system"}:
+                plane.request("DELETE", f"{prefix}/namespaces/{namespace}/{kind}", {"gracePeriodSeconds": 0})
+    for prefix, kinds in CLUSTER_WIDE.items():
+        for path in (f"{prefix}/{kind}" for kind in kinds.split()):
+            if plane.items(path):
+                plane.request("DELETE", path)
+    for name in (each["metadata"]["name"] for each in plane.items("/api/v1/namespaces")):
+        if name not in BUILT_IN_NAMESPACES:
+            ending = plane.request("DELETE", f"/api/v1/namespaces/{name}")
+            plane.request("PUT", f"/api/v1/namespaces/{name}/finalize", ending | {"spec": {"finalizers": []}})
+
+
+@contextmanager
+def in_process_fleet(folder, plane, kubevirt=None):
+    """It has a Node for the operator's own pod, and a KubeVirt with this configuration."""
+    empty(plane)
+    with pytest.MonkeyPatch.context() as monkeypatch:
+        fleet = InProcessFleet(folder, plane, monkeypatch)
+        fleet.add_control_node()
+        for kind in KUBEVIRT_KINDS:
+            fleet.add_crd("kubevirt.io", kind)
+        fleet.add_kubevirt(kubevirt)
+        yield fleet

@@ -1,0 +1,171 @@
+"""A stand-in for ansible-playbook's linear strategy. It knows only the keywords that the collection's plays use.
+
+Unlike Ansible, it resolves `vars` and the `when` of an import once, where they stand.
+"""
+
+import json
+from functools import cache
+
+import jinja2
+import yaml
+from ansible.plugins.filter.core import flatten
+
+from tests.rig.toolchain import CHECKOUT
+
+BUILTIN, OURS = "ansible.builtin.", "gpuready.fleet."
+KEYWORDS = {"name", "when", "vars", "register", "run_once", "loop", "loop_control"}
+# Nothing here is delegated, and an action that raises ends the test.
+WITHOUT_EFFECT = {"delegate_to", "delegate_facts", "changed_when", "ignore_errors", "ignore_unreachable", "rescue"}
+SKIPPED = {"changed": False, "skipped": True}
+
+
+class Undefined(jinja2.ChainableUndefined, jinja2.StrictUndefined):
+    pass
+
+
+JINJA = jinja2.Environment(undefined=Undefined)
+JINJA.filters["flatten"] = flatten
+JINJA.tests["failed"] = lambda result: bool(result.get("failed"))
+OMIT = JINJA.globals["omit"] = object()
+
+
+@cache
+def loaded(path):
+    return yaml.safe_load(path.read_text())
+
+
+@cache
+def compiled(expression):
+    return JINJA.compile_expression(expression, undefined_to_none=False)
+
+
+def resolved(value, variables):
+    if isinstance(value, dict):
+        pairs = ((key, resolved(item, variables)) for key, item in value.items())
+        return {key: item for key, item in pairs if item is not OMIT}
+    if isinstance(value, list):
+        return [resolved(item, variables) for item in value]
+    if isinstance(value, str) and value.startswith("{{"):
+        return compiled(value.strip()[2:-2])(variables)
+    return value
+
+
+def as_list(value):
+    return value if isinstance(value, list) else [value]
+
+
+class HostVars(dict):
+    raw_get = dict.get
+
+
+class Playbook:
+    def __init__(self, inventory, limit, act):
+        """`inventory` has each host's variables. `act(name, args, task_vars)` does a task and gives its result."""
+        self.hostvars = HostVars({name: dict(values) for name, values in inventory.items()}, localhost={})
+        self.groups = {"all": list(inventory), "gpu_nodes": list(inventory)}
+        self.hosts = [name for name in inventory if name in (limit or inventory)]
+        self.failed, self._act = set(), act
+        self._play_hosts, self._batch = [], []
+
+    def run(self, name):
+        self._run_plays(CHECKOUT / f"playbooks/{name}.yml", {})
+
+    def _run_plays(self, path, scope):
+        for play in loaded(path):
+            if imported := play.get(f"{BUILTIN}import_playbook"):
+                self._run_plays(path.with_name(imported), scope | play.get("vars", {}))
+            elif play["hosts"] != "localhost":
+                for batch in self._batches(play):
+                    self._batch = batch
+                    self._run_tasks(play["tasks"], path.parent, dict.fromkeys(self._batch, scope))
+
+    def _batches(self, play):
+        variables = {"groups": self.groups, "hostvars": self.hostvars}
+        patterns = as_list(resolved(play["hosts"], variables))
+        groups = [self.groups.get(pattern.removeprefix("&"), []) for pattern in patterns]
+        waiting = self._play_hosts = [host for host in self.hosts if all(host in group for group in groups)]
+        sizes = resolved(play.get("serial", [len(waiting)]), variables)
+        while waiting:
+            size = sizes.pop(0) if len(sizes) > 1 else sizes[0]
+            yield waiting[:size]
+            waiting = waiting[size:]
+
+    def _variables(self, host, scope):
+        return {
+            **self.hostvars[host],
+            **scope,
+            "inventory_hostname": host,
+            "hostvars": self.hostvars,
+            "groups": self.groups,
+            "ansible_check_mode": False,
+            "ansible_play_hosts_all": self._play_hosts,
+            "ansible_play_hosts": self._remaining(self._play_hosts),
+            "ansible_play_batch": self._remaining(self._batch),
+        }
+
+    def _remaining(self, hosts):
+        return [host for host in hosts if host not in self.failed]
+
+    def _run_tasks(self, tasks, folder, scopes, *, once=False):
+        """`scopes` has, for each host that takes part, the variables of the enclosing tasks."""
+        for task in tasks:
+            self._run_task(task, folder, scopes, once=task.get("run_once", once))
+
+    def _run_task(self, task, folder, scopes, *, once):
+        (action,) = task.keys() - KEYWORDS - WITHOUT_EFFECT
+        is_nesting = action == "block" or action.endswith(("_tasks", "_role"))
+        hosts = self._remaining(scopes)[: 1 if once and not is_nesting else None]
+        chosen = {
+            host: self._scope(task, host, scopes[host]) for host in hosts if self._holds(task, host, scopes[host])
+        }
+        if is_nesting:
+            tasks, folder = self._nested(action, task[action], folder)
+            for item in self._items(task, chosen):
+                self._run_tasks(tasks, folder, {host: scope | item for host, scope in chosen.items()}, once=once)
+            return
+        for host in hosts:
+            receivers = self._batch if once else [host]
+            result = self._do(action, task, host, chosen[host], receivers) if host in chosen else SKIPPED
+            for receiver in receivers if "register" in task else ():
+                self.hostvars[receiver][task["register"]] = result
+
+    def _holds(self, task, host, scope):
+        return all(compiled(each)(self._variables(host, scope)) for each in as_list(task.get("when", [])))
+
+    def _scope(self, task, host, scope):
+        own = {name: value for name, value in task.get("vars", {}).items() if not name.startswith("ansible_")}
+        return scope | resolved(own, self._variables(host, scope))
+
+    def _items(self, task, scopes):
+        if not scopes:
+            return []
+        if "loop" not in task:
+            return [{}]
+        items = resolved(task["loop"], self._variables(*next(iter(scopes.items()))))
+        return [{task["loop_control"]["loop_var"]: item} for item in items]
+
+    def _nested(self, action, args, folder):
+        if action == "block":
+            return args, folder
+        if action.endswith("_role"):
+            path = CHECKOUT / "roles" / args["name"].removeprefix(OURS) / "tasks" / args["tasks_from"]
+        else:
+            path = folder / args
+        return loaded(path), path.parent
+
+    def _do(self, action, task, host, scope, receivers):
+        name, variables = action.removeprefix(BUILTIN).removeprefix(OURS), self._variables(host, scope)
+        if name in ("debug", "set_stats"):
+            return {}
+        args = resolved(task[action] or {}, variables)
+        if name == "fail":
+            self.failed.update(receivers)
+        elif name == "group_by":
+            self.groups.setdefault(args["key"], []).append(host)
+        elif name == "set_fact":
+            for receiver in [task["delegate_to"]] if task.get("delegate_facts") else receivers:
+                self.hostvars[receiver] |= args
+        else:
+            # As between Ansible's processes, a result is a copy.
+            return json.loads(json.dumps(self._act(name, args, variables)))
+        return {}
