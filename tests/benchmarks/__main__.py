@@ -33,7 +33,7 @@ def guest(folder):
 def fleet(folder):
     ratios = {}
     for size, pairs in ((20, 3), (200, 1)):
-        with fleet_with_cluster(folder / str(size)) as fleet:
+        with fleet_with_cluster(folder / str(size), preload=False) as fleet:
             fleet.controllers.idle_seconds = 3600
             with fleet.controllers.lock:
                 for number in range(size // 2):
@@ -72,7 +72,7 @@ def node(number):
 
 
 def doctor(folder):
-    with fleet_with_cluster(folder) as fleet:
+    with fleet_with_cluster(folder, preload=False) as fleet:
         fleet.add_host("pods", layouts.TWO_L40S)
         succeeded(fleet.run("site"))
         fleet.controllers.settle()

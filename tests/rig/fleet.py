@@ -197,12 +197,17 @@ class Fleet:
 
 
 @contextmanager
-def fleet_with_cluster(folder, *, control_node=True, upstream_operator=None, **options):
-    """Upstream's operator needs the real scheduler and controller-manager, and so brings them."""
+def fleet_with_cluster(folder, *, control_node=True, preload=True, upstream_operator=None, **options):
+    """Upstream's operator needs the real scheduler and controller-manager, and so brings them.
+
+    `preload` makes runs faster than a user's would be, so benchmarks turn it off.
+    """
     if upstream_operator:
         options["scheduling"] = True
     with control_plane(folder / "control-plane", **options) as plane:
         fleet = Fleet(folder, plane)
+        if preload:
+            fleet.environment["ANSIBLE_CALLBACK_PLUGINS"] = str(Path(__file__).parent / "callback_plugins")
         if control_node:
             fleet.add_control_node()
         if upstream_operator:
