@@ -11,7 +11,7 @@ author: The gpuready.fleet maintainers
 extends_documentation_fragment: gpuready.fleet.root
 options:
   name: {description: The set of packages., type: str, choices: [driver, toolkit], required: true}
-  request: {description: "What to install. Without it, the set is put back as it was.", type: dict}
+  request: {description: "What to install. Without it, what we did to the set is taken back.", type: dict}
   headers: {description: Packages to install ahead of all others., type: list, elements: str, default: []}
 """
 
@@ -27,14 +27,16 @@ def main() -> None:
     }
     with on_host(options, writes=True) as (module, machine):
         name, request, headers = (module.params[key] for key in options)
-        summary = f"The {name}'s packages are put back as they were."
+        packages = PackageSet(machine, name)
         if request:
             names = [f"{each} {version}".strip() for each, version in request["packages"].items()]
             summary = f"From {request['repository']['url']}: {', '.join(headers + names + request['matching'])}"
-        if request and not module.check_mode:
-            PackageSet(machine, name).install(request, headers)
-        elif not module.check_mode:
-            PackageSet(machine, name).remove()
+            if not module.check_mode:
+                packages.install(request, headers)
+        else:
+            summary = packages.describe_removal()
+            if not module.check_mode:
+                packages.remove()
         module.exit_json(changed=True, diff=[{"prepared": summary}])
 
 

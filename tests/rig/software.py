@@ -5,7 +5,12 @@ import sys
 
 from tests.rig.platforms import COMMANDS
 
-RELEASES = {"dnf": 'ID="rocky"\nID_LIKE="rhel centos"\nVERSION_ID="9.6"\n', "zypper": 'ID="sles"\nVERSION_ID="15.6"\n'}
+RELEASES = {
+    "apt-get": 'ID=debian\nVERSION_ID="13"\n',
+    "dnf": 'ID="rocky"\nID_LIKE="rhel centos"\nVERSION_ID="9.6"\n',
+    "zypper": 'ID="sles"\nVERSION_ID="15.6"\n',
+}
+COMPANIONS = {"apt-get": ("apt-mark", "dpkg", "dpkg-query"), "dnf": ("rpm",), "zypper": ("rpm",)}
 
 
 class Software:
@@ -15,8 +20,9 @@ class Software:
         host.write("etc/os-release", RELEASES[manager])
         units = {f"{name.replace('dockerd', 'docker')}.service": ["enabled", "active"] for name in engines}
         state = {"packages": {}, "held": [], "units": units, "arguments": {}, "engines": engines, "fails_with": None}
+        state |= {"automatic": [], "started_with": {}}
         host.write("run.json", json.dumps(state))
-        for name in (manager, "rpm", "systemctl", "nvidia-ctk", *engines):
+        for name in (manager, *COMPANIONS[manager], "systemctl", "nvidia-ctk", *engines):
             self.add_command(name)
         host.after_boot = self._load_driver
         self._load_driver()

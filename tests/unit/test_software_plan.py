@@ -106,6 +106,19 @@ def test_fabric_manager_must_have_the_drivers_version(make_host):
     assert "has version 580.82.07-1, and starts only with the driver's, 580.95.05" in text(planned(host)["findings"])
 
 
+def test_fabric_manager_opens_the_socket_that_the_dra_driver_dials(make_host):
+    host = make_host(layouts.HGX_H100)
+    Software(host)
+
+    def keys(**values):
+        (settings,) = planned(host, fabric_mode=1, allocation="dra", **values)["work"]["services"]["settings"].values()
+        return list(settings)
+
+    assert keys() == ["FABRIC_MODE"]
+    partitioning = {"featureGates": {"FabricManagerPartitioning": True}}
+    assert keys(dra_values=partitioning) == ["FABRIC_MODE", "FM_CMD_UNIX_SOCKET_PATH"]
+
+
 def test_imex_follows_the_dra_mode(working):
     working.software.change(units={"nvidia-imex.service": ["enabled", "active"]})
     assert planned(working, allocation="dra")["work"]["services"]["masked"] == ["nvidia-imex.service"]

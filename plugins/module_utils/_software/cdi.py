@@ -11,6 +11,7 @@ from .._host.edits import Edits
 from .._host.machine import File, Files, HostError, Machine
 from . import traces
 from .settings import edited, read_settings
+from .transport import for_transport, from_transport
 from .units import Unit
 
 SUBJECT = traces.CDI
@@ -36,10 +37,14 @@ class CdiFacts(SpecFiles):
 
 
 def read_specs(machine: Machine, folders: tuple[str, ...] = FOLDERS) -> SpecFiles:
+    return for_transport(_spec_files(machine, folders))
+
+
+def _spec_files(machine: Machine, folders: tuple[str, ...]) -> SpecFiles:
     paths = [path for folder in folders for path in machine.matching(folder) if path.endswith((".json", ".yaml"))]
     texts = {path: machine.read(path) or "" for path in paths if machine.path(path).is_file() and machine.file(path)}
     mentioned = {
-        path for text in texts.values() for path in re.findall(r"""[pP]ath["']?\s*:\s*["']?(/[^"',}\r\n]*)""", text)
+        path for text in texts.values() for path in re.findall(r"""[pP]ath["']?\s*:\s*["']?(/[^"',}\r\n\0]*)""", text)
     }
     stats = {path: machine.path(path).stat() for path in map(str.strip, mentioned) if machine.exists(path)}
     existing = {
@@ -51,7 +56,7 @@ def read_specs(machine: Machine, folders: tuple[str, ...] = FOLDERS) -> SpecFile
 
 def read_cdi(machine: Machine) -> CdiFacts:
     return {
-        **read_specs(machine),
+        **_spec_files(machine, FOLDERS),
         "refreshed": Unit(machine, "nvidia-cdi-refresh.service").enablement() == "enabled",
         "settings": read_settings(machine, REFRESH_SETTINGS),
         "uuids": _uuids(machine) if machine.exists("/sys/module/nvidia") else None,
@@ -69,6 +74,7 @@ def _uuids(machine: Machine) -> list[str] | None:
 
 def generate(machine: Machine, path: str, flags: str | None, newest: list[int], *, refreshed: bool) -> Files:
     """Generates as nvidia-cdi-refresh would, and has that service use the same flags from now on."""
+    path = from_transport(path)
     settings = {FEATURE_FLAGS: flags} if flags else {}
     variables = {key: value for key, value in read_settings(machine, REFRESH_SETTINGS).items() if key != OUTPUT}
     form = "json" if path.endswith(".json") else "yaml"

@@ -8,10 +8,10 @@ from typing import TypedDict
 
 from .._host import state
 from .._host.edits import Edits
-from .._host.machine import Files, Machine
+from .._host.machine import File, Files, Machine
 from . import traces
 from .settings import edited, read_settings
-from .units import Unit
+from .units import Unit, restart_marker
 
 SUBJECT = traces.DRIVER
 LIBRARY_FOLDERS = (
@@ -32,6 +32,7 @@ SIGNING_KEYS = ("/var/lib/dkms/mok.pub", "/var/lib/shim-signed/mok/MOK.der")
 class Service(TypedDict):
     enablement: str
     active: bool
+    restart_owed: bool
     settings: dict[str, str]
 
 
@@ -76,6 +77,7 @@ def read_driver(machine: Machine, kernel: str | None) -> DriverFacts:
             name: {
                 "enablement": unit.enablement(),
                 "active": unit.active(),
+                "restart_owed": machine.exists(restart_marker(name)),
                 "settings": read_settings(machine, SETTINGS[name]),
             }
             for name, unit in units.items()
@@ -102,25 +104,30 @@ def service_files(machine: Machine, settings: Mapping[str, Mapping[str, str] | s
 def apply_services(
     machine: Machine, files: Files, load: list[str], enabled: list[str], masked: list[str], *, start: bool
 ) -> None:
-    record, changed = state.load(machine), machine.differing(files)
-    for module in load:
-        machine.run("modprobe", module)
-    for name in set(record.pop("masked", [])) - set(masked):
+    if load:
+        machine.run("modprobe", "--all", *load)
+    _mask(machine, masked)
+    changed = machine.differing(files)
+    reconfigured = [name for name in enabled if SETTINGS[name] in changed or (name == IMEX and IMEX_PEERS in changed)]
+    with machine.writing({**{restart_marker(name): File("") for name in reconfigured}, **files}):
+        for name in enabled:
+            unit = Unit(machine, name)
+            unit.do("enable")
+            if start and (machine.exists(restart_marker(name)) or not unit.active()):
+                unit.restart()
+                machine.write({restart_marker(name): None})
+
+
+def _mask(machine: Machine, masked: list[str]) -> None:
+    """A unit that somebody else has masked is not ours to unmask later."""
+    record = state.load(machine)
+    earlier = record.pop("masked", [])
+    for name in set(earlier) - set(masked):
         Unit(machine, name).do("unmask")
-    ours = [
-        name
-        for name in masked
-        if name in state.load(machine).get("masked", []) or Unit(machine, name).enablement() != "masked"
-    ]
-    record |= {"masked": ours} if ours else {}
+    ours = [name for name in masked if name in earlier or Unit(machine, name).enablement() != "masked"]
+    if ours:
+        record["masked"] = ours
     machine.write(state.as_file(record))
     for name in ours:
         Unit(machine, name).do("stop")
         Unit(machine, name).do("mask")
-    with machine.writing(files):
-        for name in enabled:
-            unit = Unit(machine, name)
-            unit.do("enable")
-            reconfigured = SETTINGS[name] in changed or (name == IMEX and IMEX_PEERS in changed)
-            if start and (reconfigured or not unit.active()):
-                unit.restart()

@@ -11,12 +11,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TypedDict
 
-from .._host.edits import FOLDER, Edit, Edits
+from .._host.edits import FOLDER, Edit
 from .._host.machine import File, HostError, Machine, User
-from .._nested import Json
 from . import traces
+from .journal import Change, Journal
 from .rootless import SpecLinks, config_folder
-from .units import Unit
+from .transport import from_transport
+from .units import Unit, restart_marker
 
 DOCKER, CONTAINERD, CRIO, PODMAN = "docker", "containerd", "crio", "podman"
 COMMANDS = {DOCKER: "dockerd", CONTAINERD: "containerd", CRIO: "crio", PODMAN: "podman"}
@@ -40,6 +41,8 @@ DISTRIBUTIONS = {
 }
 KUBELET_SETTINGS = ("kubeadm-flags.env", "config.yaml", "instance-config.yaml")
 MAX_IMPORTS = 100
+# A restart marker's text while we restart the engine, which is then meant to run even if it does not.
+RESTARTING = "restarting"
 
 
 class Engine(TypedDict):
@@ -54,26 +57,14 @@ class Engine(TypedDict):
     # The main file, then the others in the order in which they are read. None for one that is missing.
     files: dict[str, str | None]
     edits: dict[str, Edit]
+    # The files whose change was killed halfway. `files` and `edits` are as before that change.
+    interrupted: list[str]
     active: bool
     restart_owed: bool
 
 
-class Change(TypedDict):
-    path: str
-    # The text that it was computed from, the new one, and the one without any edit of ours.
-    current: str | None
-    text: str | None
-    base: str | None
-    note: Json
-
-
 def name_of(kind: str, user: str | None) -> str:
     return f"{kind}@{user}" if user else kind
-
-
-def restart_marker(name: str) -> str:
-    """In /run, because a reboot restarts the engine too."""
-    return f"/run/gpuready/restart-{name}"
 
 
 def read_engines(machine: Machine, rootless_users: list[str]) -> list[Engine]:
@@ -101,27 +92,28 @@ class Daemon:
         self._machine, self._kind, self._name = machine, kind, name_of(kind, user)
         self._user: User | None = machine.user(user) if user else None
         self._links = SpecLinks(machine, self._user) if self._user else None
-        self._unit, self._edits = (
-            Unit(machine, f"{kind}.service", self._user),
-            Edits(machine, f"{SUBJECT}/{self._name}"),
-        )
+        self._unit = Unit(machine, f"{kind}.service", self._user)
+        self._journal = Journal(machine, f"{SUBJECT}/{self._name}", self._user)
+        self._marker = restart_marker(self._name)
         self._arguments = [] if kind == PODMAN else self._unit.arguments()
         default = f"{config_folder(self._user)}/daemon.json" if self._user else MAIN_FILES[kind]
         self._main = [default, *option(self._arguments, "--config-file", "--config", "-c")][-1]
 
     def read(self) -> Engine:
-        edits = {path: edit for path in self._edits.paths() if (edit := self._edits.load(path))}
+        edits = {path: edit for path in self._journal.edited() if (edit := self._journal.settled(path).edit)}
+        interrupted = self._journal.interrupted()
         paths, ours = [self._main], DROP_INS.get(self._kind)
         if ours:
             paths += sorted(
                 {ours, *self._machine.matching(os.path.dirname(ours), "*.conf" if self._kind == PODMAN else "*")}
             )
-        paths += [path for path in edits if path not in paths and self._kind != CONTAINERD]
         files = {}
         for path in paths:
             files[path] = self._text(path)
             imports = self._imports(path, files[path] or "") if self._kind == CONTAINERD else []
             paths += [each for each in imports if each not in paths][: max(MAX_IMPORTS - len(paths), 0)]
+        # A file that the engine no longer reads still has our keys.
+        files |= {path: self._text(path) for path in (*edits, *interrupted) if path not in files}
         links = self._links
         return {
             "kind": self._kind,
@@ -132,13 +124,16 @@ class Daemon:
             "arguments": self._arguments,
             "files": files,
             "edits": edits,
-            "active": self._kind != PODMAN and self._unit.active(),
-            "restart_owed": self._machine.exists(restart_marker(self._name))
+            "interrupted": interrupted,
+            "active": self._should_run(),
+            "restart_owed": self._machine.exists(self._marker)
+            or bool(interrupted)
             or bool(links and links.differing(files[self._main])),
         }
 
     def try_out(self, changes: list[Change]) -> list[str | None]:
         """The effective configuration without and with the changes, where the engine shows it. Leaves no change."""
+        self._recover()
         try:
             before = self._effective()
         except HostError:
@@ -146,44 +141,63 @@ class Daemon:
                 # An old dockerd cannot validate, and one without docker-proxy rejects every file.
                 return [None, None]
             raise
-        with self._changed(changes, keep=False):
-            return [before, self._effective()]
+        with self._changed(changes):
+            after = self._effective()
+        self._roll_back()
+        return [before, after]
 
     def apply(self, changes: list[Change], *, restart: bool) -> None:
         """If the engine does not come back, it is restarted with its earlier files."""
-        machine, marker = self._machine, restart_marker(self._name)
-        running = self._kind != PODMAN and self._unit.active()
-        records: dict[str, File | None] = {}
-        for change in changes:
-            ours = change["text"] != change["base"]
-            edit = (change["path"], change["base"], change["text"], change["note"])
-            records |= self._edits.remember(*edit) if ours else self._edits.forget(change["path"])
-        failing = self._failing_plugins() if running else set()
-        try:
-            with machine.writing({marker: File(""), **records}), self._changed(changes, keep=True):
-                if running and restart:
+        self._recover()
+        running = self._should_run()
+        if running and restart:
+            self._restart_with(changes)
+        else:
+            alters = any(change["text"] != change["current"] for change in changes)
+            if running and alters:
+                self._owe_restart()
+            with self._changed(changes):
+                self._journal.commit()
+        if restart or not running:
+            self._machine.write({self._marker: None})
+
+    def _restart_with(self, changes: list[Change]) -> None:
+        failing = self._failing_plugins()
+        with self._machine.writing({self._marker: File(RESTARTING)}):
+            try:
+                with self._changed(changes):
                     self._unit.restart()
                     if plugins := self._failing_plugins() - failing:
                         raise HostError(f"containerd started, but without {', '.join(sorted(plugins))}.")
-        except HostError as problem:
-            outcome = "It runs again with its earlier configuration."
-            try:
-                if running and restart:
+                    self._journal.commit()
+            except HostError as problem:
+                outcome = "It runs again with its earlier configuration."
+                try:
                     self._unit.restart()
-            except HostError as again:
-                outcome = f"Its earlier configuration is back, yet it does not start: {again}"
-            raise HostError(f"{problem} {outcome}") from problem
-        if restart or not running:
-            machine.write({marker: None})
+                except HostError as again:
+                    outcome = f"Its earlier configuration is back, yet it does not start: {again}"
+                raise HostError(f"{problem} {outcome}") from problem
+
+    def _should_run(self) -> bool:
+        return self._kind != PODMAN and (self._unit.active() or self._machine.read(self._marker) == RESTARTING)
+
+    def _owe_restart(self) -> None:
+        if not self._machine.exists(self._marker):
+            self._machine.write({self._marker: File("")})
+
+    def _recover(self) -> None:
+        if self._journal.interrupted():
+            # The engine may have started with the files of the run that was killed.
+            self._owe_restart()
+            self._roll_back()
 
     def _text(self, path: str) -> str | None:
-        with self._machine.acting_as(self._user):
-            file = self._machine.file(path) if not self._machine.path(path).is_dir() else None
+        file = self._journal.settled(path).file
         return file.text if file else None
 
     def _imports(self, path: str, text: str) -> list[str]:
         """Only fetches the files. containerd 2.2 reads conf.d even where the file does not say so."""
-        listed = re.search(r"^\s*imports\s*=\s*\[(.*?)\]", re.sub(r"(?m)^\s*#.*", "", text), re.MULTILINE | re.DOTALL)
+        listed = re.search(r"(?m)^[ \t]*imports\s*=\s*\[([^\]]*)\]", re.sub(r"(?m)^[ \t]*#.*", "", text))
         patterns = re.findall(r"""["']([^"']+)["']""", listed[1]) if listed else ["/etc/containerd/conf.d/*.toml"]
         paths = [os.path.normpath(os.path.join(os.path.dirname(path), pattern)) for pattern in patterns]
         return [
@@ -191,31 +205,23 @@ class Daemon:
         ]
 
     @contextmanager
-    def _changed(self, changes: list[Change], *, keep: bool) -> Iterator[None]:
-        machine = self._machine
-        for change in changes:
-            if self._text(change["path"]) != change["current"]:
-                raise HostError(f"{change['path']} was changed during this run.")
-        with machine.acting_as(self._user):
-            earlier = {change["path"]: machine.file(change["path"]) for change in changes}
+    def _changed(self, changes: list[Change]) -> Iterator[None]:
         try:
-            with machine.acting_as(self._user):
-                for path, text in ((change["path"], change["text"]) for change in changes):
-                    machine.write({path: None if text is None else (earlier[path] or File(""))._replace(text=text)})
+            self._journal.begin(from_transport(changes))
             self._link()
             yield
-        except BaseException:
-            keep = False
+        except (HostError, OSError):
+            self._roll_back()
             raise
-        finally:
-            if not keep:
-                with machine.acting_as(self._user):
-                    machine.write(earlier)
-                self._link()
+
+    def _roll_back(self) -> None:
+        self._journal.roll_back()
+        self._link()
 
     def _link(self) -> None:
         if self._links:
-            self._links.follow(self._text(self._main))
+            main = self._journal.on_disk(self._main)
+            self._links.follow(main.text if main else None)
 
     def _effective(self) -> str | None:
         machine, main = self._machine, str(self._machine.path(self._main))

@@ -9,8 +9,10 @@ from . import managers
 from .cdi import CdiFacts, read_cdi
 from .driver import DriverFacts, read_driver
 from .engines import Engine, read_engines, read_kubelet_runtime
-from .packages import MEMBERS
+from .ledger import FAMILIES
+from .packages import Leftovers, read_leftovers
 from .settings import read_settings
+from .transport import for_transport
 
 
 class Software(TypedDict):
@@ -19,6 +21,7 @@ class Software(TypedDict):
     manager: str | None
     packages: dict[str, str]
     held: list[str]
+    leftovers: dict[str, Leftovers]
     # What nvidia-ctk says of itself.
     toolkit: str
     driver: DriverFacts
@@ -31,17 +34,19 @@ def read_software(machine: Machine, kernel: str | None, rootless_users: list[str
     name = managers.detect(machine)
     manager = managers.MANAGERS[name](machine) if name else None
     packages = manager.installed() if manager else {}
-    return {
+    software: Software = {
         "os_release": read_settings(machine, "/etc/os-release"),
         "architecture": "arm64" if "CPU implementer" in (machine.read("/proc/cpuinfo") or "") else "amd64",
         "manager": name,
         "packages": {
-            key: value for key, value in packages.items() if any(each.fullmatch(key) for each in MEMBERS.values())
+            key: value for key, value in packages.items() if any(each.fullmatch(key) for each in FAMILIES.values())
         },
         "held": manager.held() if manager else [],
+        "leftovers": read_leftovers(machine) if manager else {},
         "toolkit": machine.ask("nvidia-ctk", "--version"),
         "driver": read_driver(machine, kernel),
         "cdi": read_cdi(machine),
         "engines": read_engines(machine, rootless_users),
         "kubelet_runtime": read_kubelet_runtime(machine),
     }
+    return for_transport(software)

@@ -7,11 +7,16 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from typing import TypedDict
+from contextlib import suppress
+from typing import NamedTuple, TypedDict
 from urllib.parse import urlsplit
 
 from .._boot.builders import NOTICE
 from .._host.machine import File, Files, HostError, Machine
+from . import listings
+from .dependencies import Dependencies
+
+UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive"}
 
 
 class Repository(TypedDict):
@@ -21,8 +26,17 @@ class Repository(TypedDict):
     signed_packages: bool
 
 
+class Forecast(NamedTuple):
+    """What a transaction would do. A change of version counts as an installation."""
+
+    installed: set[str]
+    removed: set[str]
+
+
 class Manager(ABC):
     SOURCES: tuple[str, ...] = ()
+    # Every file that we may write for a repository, with {} for its name.
+    OUR_FILES: tuple[str, ...] = ()
 
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
@@ -32,7 +46,23 @@ class Manager(ABC):
         """Versions by name, with the revision and without the epoch."""
 
     @abstractmethod
+    def dependencies(self) -> Dependencies:
+        """Unlike `installed`, this has the packages that a failed transaction left half installed."""
+
+    @abstractmethod
     def held(self) -> list[str]: ...
+
+    @abstractmethod
+    def chosen(self) -> set[str]:
+        """The packages that were asked for by name, and did not just come along."""
+
+    @abstractmethod
+    def foresee(self, packages: dict[str, str]) -> Forecast:
+        """What `install` would do."""
+
+    @abstractmethod
+    def finish_interrupted(self) -> None:
+        """Takes a transaction that was killed as far as it will go."""
 
     @abstractmethod
     def install(self, packages: dict[str, str]) -> None:
@@ -57,7 +87,7 @@ class Manager(ABC):
     def source_files(self, name: str, repository: Repository | None) -> Files:
         """A repository that the host already has is not added again: apt rejects one with two keys."""
         paths = [path for folder in self.SOURCES for path in (self.machine.matching(folder) or [folder])]
-        ours = [path for path in paths if f"gpuready-{name}" in path]
+        ours = [path.format(f"gpuready-{name}") for path in self.OUR_FILES]
         others = (
             self.machine.read(path) or ""
             for path in paths
@@ -68,28 +98,54 @@ class Manager(ABC):
         place = re.escape(repository["url"].partition("://")[2].rpartition("/")[0])
         if any(re.search(rf"^[^#\n]*{place}/", text, re.MULTILINE) for text in others):
             return dict.fromkeys(ours)
-        return {**dict.fromkeys(ours), **self._source(f"gpuready-{name}", repository)}
+        files = self._source(f"gpuready-{name}", repository)
+        return {**files, **dict.fromkeys(path for path in ours if path not in files)}
 
 
 class Apt(Manager):
-    SOURCES = ("/etc/apt/sources.list", "/etc/apt/sources.list.d", "/etc/apt/keyrings", "/etc/apt/preferences.d")
+    SOURCES = ("/etc/apt/sources.list", "/etc/apt/sources.list.d")
+    # The list comes before its key, so that apt never has the one without the other on their way out.
+    OUR_FILES = (
+        "/etc/apt/sources.list.d/{}.list",
+        "/etc/apt/preferences.d/zz-{}.pref",
+        "/etc/apt/keyrings/{}.asc",
+        "/etc/apt/keyrings/{}.gpg",
+    )
 
     def installed(self) -> dict[str, str]:
-        return {name: version.rpartition(":")[2] for status, name, version in self._listed() if status[1] == "i"}
+        return {entry.name: entry.version for entry in listings.dpkg_entries(self.machine) if entry.configured}
+
+    def dependencies(self) -> Dependencies:
+        return Dependencies(listings.dpkg_packages(self.machine))
 
     def held(self) -> list[str]:
-        return [name for status, name, _ in self._listed() if status[0] == "h"]
+        return [entry.name for entry in listings.dpkg_entries(self.machine) if entry.held]
+
+    def chosen(self) -> set[str]:
+        return set(self.machine.run("apt-mark", "showmanual").split())
+
+    def foresee(self, packages: dict[str, str]) -> Forecast:
+        steps = self._apt("--simulate", *self._installing(packages))
+        installed = re.findall(r"^Inst (\S+)", steps, re.MULTILINE)
+        removed = re.findall(r"^(?:Remv|Purg) (\S+)", steps, re.MULTILINE)
+        return Forecast(set(installed), set(removed))
+
+    def finish_interrupted(self) -> None:
+        # Whatever is still wrong, the next transaction reports.
+        with suppress(HostError):
+            self.machine.run("dpkg", "--force-confold", "--configure", "--pending", variables=UNATTENDED)
+        with suppress(HostError):
+            self._apt("install", "--fix-broken", "--no-remove")
 
     def install(self, packages: dict[str, str]) -> None:
-        endings = {
-            name: "" if not version else f"={version}" + "-*" * version.replace(".", "").isdigit()
-            for name, version in packages.items()
-        }
-        self._apt("install", "--allow-downgrades", *(name + ending for name, ending in endings.items()))
+        self._apt(*self._installing(packages))
 
     def remove(self, names: list[str]) -> None:
-        # Unlike apt-get, dpkg refuses to take along whatever has come to depend on them.
-        self.machine.run("dpkg", "--purge", *names, variables={"DEBIAN_FRONTEND": "noninteractive"})
+        entries = [entry for entry in listings.dpkg_entries(self.machine) if entry.name in names]
+        exact = [f"{entry.name.partition(':')[0]}:{entry.architecture}" for entry in entries]
+        if exact:
+            # Unlike apt-get, dpkg refuses to take along whatever has come to depend on them.
+            self.machine.run("dpkg", "--purge", *exact, variables=UNATTENDED)
 
     def purge_remains(self, names: list[str]) -> None:
         self.remove(names)
@@ -100,13 +156,16 @@ class Apt(Manager):
     def refresh(self) -> None:
         self._apt("update")
 
-    def _listed(self) -> list[list[str]]:
-        listing = self.machine.run("dpkg-query", "--show", "--showformat=${db:Status-Abbrev}\t${Package}\t${Version}\n")
-        return [line.split("\t") for line in listing.splitlines()]
+    def _installing(self, packages: dict[str, str]) -> list[str]:
+        arguments = ["install", "--allow-downgrades"]
+        for name, version in packages.items():
+            any_revision = "-*" if version.replace(".", "").isdigit() else ""
+            arguments.append(f"{name}={version}{any_revision}" if version else name)
+        return arguments
 
-    def _apt(self, *arguments: str) -> None:
+    def _apt(self, *arguments: str) -> str:
         options = ("--yes", "--quiet", "-oDPkg::Lock::Timeout=600", "-oDpkg::Options::=--force-confold")
-        self.machine.run("apt-get", *options, *arguments, variables={"DEBIAN_FRONTEND": "noninteractive"})
+        return self.machine.run("apt-get", *options, *arguments, variables=UNATTENDED)
 
     def _source(self, name: str, repository: Repository) -> Files:
         # It brings TLS libraries that a run without a download has no use for.
@@ -131,11 +190,20 @@ class Apt(Manager):
 
 class Rpm(Manager):
     def installed(self) -> dict[str, str]:
-        listing = self.machine.run("rpm", "--query", "--all", "--queryformat=%{NAME} %{VERSION}-%{RELEASE}\n")
-        return dict(line.split(" ", 1) for line in listing.splitlines())
+        return {name: package.version for name, package in listings.rpm_packages(self.machine).items()}
+
+    def dependencies(self) -> Dependencies:
+        return Dependencies(listings.rpm_packages(self.machine, listings.RPM_RELATIONS))
+
+    def finish_interrupted(self) -> None:
+        """The next transaction installs what is missing."""
 
     def remove(self, names: list[str]) -> None:
-        self.machine.run("rpm", "--erase", *names)
+        # A bare name would also mean the package's 32-bit twin.
+        listing = self.machine.run("rpm", "--query", r"--queryformat=%{NAME} %{ARCH}\n", *names)
+        found = [line.split() for line in listing.splitlines()]
+        exact = {f"{name}.{arch}" for name, arch in found if listings.rpm_name(name, arch) in names}
+        self.machine.run("rpm", "--erase", "--allmatches", *sorted(exact))
 
     def purge_remains(self, names: list[str]) -> None:
         """rpm keeps no record of them."""
@@ -149,6 +217,7 @@ class Rpm(Manager):
 
 class Dnf(Rpm):
     SOURCES = ("/etc/yum.repos.d",)
+    OUR_FILES = ("/etc/yum.repos.d/{}.repo",)
 
     def held(self) -> list[str]:
         text = "".join(
@@ -156,12 +225,25 @@ class Dnf(Rpm):
         )
         return [old or new for old, new in re.findall(r'^(?:([\w.+-]+)-\d+:|name = "(.+)")', text, re.MULTILINE)]
 
+    def chosen(self) -> set[str]:
+        query = ("--quiet", "--disablerepo=*", "repoquery", "--userinstalled", "--queryformat=%{name} %{arch}\n")
+        return {listings.rpm_name(*line.split()) for line in self.machine.run("dnf", *query).splitlines() if line}
+
+    def foresee(self, packages: dict[str, str]) -> Forecast:
+        """dnf prints its table and fails when told no. Where it has no table, the installation will say why."""
+        table = self.machine.attempt("dnf", "--assumeno", *self._installing(packages)).stdout
+        forecast = Forecast(set(), set())
+        for heading, rows in re.findall(r"^(\w[^\n]*):\n((?: .*\n)+)", table, re.MULTILINE):
+            # A long name has a line to itself.
+            names = {listings.rpm_name(*row) for row in re.findall(r"^ (\S+)\s+(\S+)", rows, re.MULTILINE)}
+            if heading.startswith("Removing"):
+                forecast.removed.update(names)
+            elif heading.startswith(("Installing", "Upgrading", "Downgrading")):
+                forecast.installed.update(names)
+        return forecast
+
     def install(self, packages: dict[str, str]) -> None:
-        self._dnf(
-            "install",
-            "--allowerasing",
-            *(f"{name}-{version}" if version else name for name, version in packages.items()),
-        )
+        self._dnf(*self._installing(packages))
 
     def set_hold(self, names: list[str], *, held: bool) -> None:
         if held and not self.machine.command("dnf5"):
@@ -175,15 +257,32 @@ class Dnf(Rpm):
         self._dnf("module", "reset", stream.partition(":")[0])
         self._dnf("module", "enable", stream)
 
+    def _installing(self, packages: dict[str, str]) -> list[str]:
+        # With a limit, a kernel that comes along would push the oldest one out.
+        arguments = ["install", "--allowerasing", "--setopt=installonly_limit=0"]
+        for name, version in packages.items():
+            stem = name.removesuffix(f".{listings.RPM_TWIN}")
+            arguments.append(f"{stem}-{version}{name[len(stem) :]}" if version else name)
+        return arguments
+
     def _dnf(self, *arguments: str) -> None:
         self.machine.run("dnf", "--assumeyes", *arguments)
 
 
 class Zypper(Rpm):
     SOURCES = ("/etc/zypp/repos.d",)
+    OUR_FILES = ("/etc/zypp/repos.d/{}.repo",)
 
     def held(self) -> list[str]:
         return re.findall(r"^solvable_name: (\S+)", self.machine.read("/etc/zypp/locks") or "", re.MULTILINE)
+
+    def chosen(self) -> set[str]:
+        automatic = (self.machine.read("/var/lib/zypp/AutoInstalled") or "").splitlines()
+        return self.installed().keys() - set(automatic)
+
+    def foresee(self, packages: dict[str, str]) -> Forecast:
+        """Left to itself, zypper gives up rather than remove a package."""
+        return Forecast(set(), set())
 
     def install(self, packages: dict[str, str]) -> None:
         self._zypper(

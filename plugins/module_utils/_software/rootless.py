@@ -42,5 +42,5 @@ class SpecLinks:
                 if os.path.islink(link):
                     link.unlink()
                 else:
-                    link.parent.mkdir(parents=True, exist_ok=True)
+                    self._machine.make_folder(self._folder)
                     link.symlink_to(LINKS[name])

@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 
-from .._host.edits import Edits
+from .._host.edits import Edit, Edits
 from .._host.machine import File, Files, Machine
+
+# In a note, beside the keys' earlier values: the text of our previous edit, which a kill may leave in place.
+REPLACED = "replaced text"
 
 
 def read_settings(machine: Machine, path: str) -> dict[str, str]:
@@ -14,23 +17,41 @@ def read_settings(machine: Machine, path: str) -> dict[str, str]:
 
 
 def edited(machine: Machine, subject: str, wanted: Mapping[str, Mapping[str, str] | str]) -> Files:
-    """By path, keys to set or a whole text. Earlier edits under this subject are taken back."""
+    """By path, keys to set or a whole text. Earlier edits under this subject are taken back.
+
+    Written in this order, a record comes before its edit and goes after it.
+    """
     edits = Edits(machine, subject)
     files: dict[str, File | None] = {}
     for path in dict.fromkeys([*edits.paths(), *wanted]):
-        file, edit, change = machine.file(path), edits.load(path), wanted.get(path)
-        base = file.text if file else None
-        if edit and base is not None:
-            base = edit["before"] if base == edit["after"] else _with(base, edit["note"])
+        file = machine.file(path)
+        current = file.text if file else None
+        mode = file.mode if file else 0o644
+        edit = edits.load(path)
+        base = _without(current, edit) if edit and current is not None else current
+        change = wanted.get(path)
         if change is None:
-            text = base
+            files[path] = None if base is None else File(base, mode)
             files |= edits.forget(path)
-        else:
-            text = change if isinstance(change, str) else _with(base or "", change)
-            note = {} if isinstance(change, str) else {key: _parse(base or "").get(key) for key in change}
-            files |= edits.remember(path, base, text, note)
-        files[path] = None if text is None else File(text, file.mode if file else 0o644)
+            continue
+        text = change if isinstance(change, str) else _with(base or "", change)
+        if edit and edit["after"] == current == text:
+            continue
+        note = {} if isinstance(change, str) else {key: _parse(base or "").get(key) for key in change}
+        if current not in (base, text):
+            note[REPLACED] = current
+        files |= edits.remember(path, base, text, note)
+        files[path] = File(text, mode)
     return files
+
+
+def _without(text: str, edit: Edit) -> str | None:
+    """A value that somebody has changed since is theirs."""
+    if text in (edit["after"], edit["note"].get(REPLACED)):
+        return edit["before"]
+    now = _parse(text)
+    written = _parse(edit["after"] or "")
+    return _with(text, {key: value for key, value in edit["note"].items() if key in now and now[key] == written[key]})
 
 
 def _parse(text: str) -> dict[str, str]:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from .._host.edits import FOLDER
 from .._host.facts import Facts
-from .._host.machine import Machine
+from .._host.machine import OUR_FOLDER, Machine
 
 # The subjects under which edited files are recorded.
 CDI, DRIVER, ENGINES = "cdi", "driver", "engines"
+LEDGERS = f"{OUR_FOLDER}/packages"
 
 
 def was_changed(machine: Machine, facts: Facts) -> bool:
     subjects = {CDI, DRIVER, ENGINES}.intersection(machine.names(FOLDER))
-    return bool(subjects or facts["state"].keys() & {"driver", "toolkit", "masked"} or facts["undone"].get("driver"))
+    sections = facts["state"].keys() & {"driver", "toolkit", "masked"}
+    return bool(subjects or sections or machine.names(LEDGERS) or facts["undone"].get("driver"))

@@ -8,6 +8,11 @@ from contextlib import suppress
 from .._host.machine import HostError, Machine, User
 
 
+def restart_marker(name: str) -> str:
+    """A file that says that a restart is owed. It is in /run, because a reboot restarts everything too."""
+    return f"/run/gpuready/restart-{name}"
+
+
 class Unit:
     def __init__(self, machine: Machine, name: str, user: User | None = None) -> None:
         self._machine, self._name, self._user = machine, name, user

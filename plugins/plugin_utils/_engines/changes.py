@@ -10,13 +10,16 @@ import tomllib
 from dataclasses import dataclass, field
 
 from ...module_utils._findings import Finding, error, warning
-from ...module_utils._software.engines import CONTAINERD, CRIO, DOCKER, PODMAN, Change, Engine, name_of
+from ...module_utils._software.engines import CONTAINERD, CRIO, DOCKER, PODMAN, Engine, name_of
 from ...module_utils._software.facts import Software
+from ...module_utils._software.journal import Change
 from .. import _versions
 from .._inputs.variables import HostVariables
 from .._tables.software import NEWEST_CDI_SPEC
-from . import containerd, docker, drop_ins
-from .config_file import ConfigError, ConfigFile, Keys, Settings, flattened
+from . import containerd, default_runtime, docker, drop_ins
+from .config_file import ConfigError, ConfigFile
+from .trees import Keys, Settings, flattened
+from .undo import HANDLER
 from .wish import Wish
 
 PLANNERS = {
@@ -28,6 +31,7 @@ PLANNERS = {
 # Where a dump differs although containerd does the same: it fills in an empty sandbox mode when it starts.
 IMMATERIAL = {"imports", "version", "sandbox_mode", "sandboxer"}
 OURS = {"nvidia", "enable_cdi", "default_runtime_name", "default_runtime"}
+CHOOSE_ANOTHER_DEFAULT = "Take that setting out, and run this again."
 
 
 @dataclass
@@ -37,6 +41,13 @@ class EnginePlan:
     newest_spec: tuple[int, int] | None = None
     changes: list[Change] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    # The file or flag by which its owner has made nvidia its default runtime.
+    nvidia_chosen_by: str | None = None
+
+    @property
+    def alters_files(self) -> bool:
+        """The other changes only put a record right."""
+        return any(change["text"] != change["current"] for change in self.changes)
 
     @property
     def name(self) -> str:
@@ -61,21 +72,40 @@ def plan_engines(host: str, software: Software, variables: HostVariables, *, wan
             if engine["user"]
             else engine["kind"] in (variables.engines or PLANNERS)
         )
+        configured = wanted and chosen
+        is_ours = configured or engine["edits"] or engine["interrupted"]
         try:
-            if (wanted and chosen) or engine["edits"]:
-                files = [
-                    ConfigFile(path, text, engine["edits"].get(path), is_json=engine["kind"] == DOCKER)
-                    for path, text in engine["files"].items()
-                ]
-                settings = _settings(host, plan, files, software, variables) if wanted and chosen else {}
-                plan.changes = [change for file in files if (change := file.change(settings.get(file.path, {})))]
+            if is_ours or any("nvidia" in (text or "") for text in engine["files"].values()):
+                _plan_files(host, plan, software, variables, configured=configured)
         except ConfigError as problem:
-            plan.findings.append(error(problem.code, host, str(problem), problem.fix))
+            if is_ours:
+                plan.findings.append(error(problem.code, host, str(problem), problem.fix))
         except (TypeError, AttributeError):
             message = f"The configuration of {plan.name} has a value of the wrong type among its runtimes or imports."
-            plan.findings.append(error("engine_config_invalid", host, message, "Repair it."))
+            if is_ours:
+                plan.findings.append(error("engine_config_invalid", host, message, "Repair it."))
         plans.append(plan)
     return plans
+
+
+def _plan_files(host: str, plan: EnginePlan, software: Software, variables: HostVariables, *, configured: bool) -> None:
+    engine = plan.engine
+    files = [
+        ConfigFile(path, text, engine["edits"].get(path), is_json=engine["kind"] == DOCKER)
+        for path, text in engine["files"].items()
+    ]
+    settings = _settings(host, plan, files, software, variables) if configured else {}
+    plan.nvidia_chosen_by = default_runtime.chooser_of_nvidia(engine, files)
+    sets_handler = any(keys[-2:] == HANDLER for each in settings.values() for keys in each)
+    has_handler = any(keys[-2:] == HANDLER for file in files for keys in file.ours())
+    if plan.nvidia_chosen_by and has_handler and not sets_handler:
+        for file in files:
+            settings[file.path] = default_runtime.runtime_settings(file) | settings.get(file.path, {})
+        if not configured:
+            message = f"{plan.nvidia_chosen_by} makes nvidia the default runtime of {plan.name}, so that runtime stays."
+            plan.findings.append(warning("removal_incomplete", host, message, CHOOSE_ANOTHER_DEFAULT))
+    changes = [file.change(settings.get(file.path, {}), always=file.path in engine["interrupted"]) for file in files]
+    plan.changes = [change for change in changes if change]
 
 
 def _settings(

@@ -1,23 +1,25 @@
-"""Sets a few keys in a JSON or TOML file of the user's, and takes them back."""
+"""Sets a few keys in a JSON or TOML file of the user's, and takes them back.
+
+A large file takes seconds to parse, so it is parsed once, and all else is worked out on its data.
+"""
 
 from __future__ import annotations
 
-import copy
 import json
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections import Counter
 from typing import Any
 
-import tomlkit
-
 from ...module_utils._host.edits import Edit
+from ...module_utils._host.machine import MAX_FILE_BYTES
 from ...module_utils._nested import Json
-from ...module_utils._software.engines import Change
+from ...module_utils._software.journal import Change
+from ...module_utils._software.transport import from_transport
+from . import toml_text, undo
+from .trees import Keys, Settings, at, differences, with_settings
+from .undo import NotedKey
 
-Keys = tuple[str, ...]
-# None takes a key out.
-Settings = dict[Keys, Any]
 BOM = "\ufeff"
 
 
@@ -29,83 +31,88 @@ class ConfigError(Exception):
 
 class ConfigFile:
     def __init__(self, path: str, current: str | None, edit: Edit | None, *, is_json: bool = False) -> None:
-        self.path, self._current, self._is_json = path, current, is_json
-        # The text as it would be without us, and its data.
-        self._base = self._without(edit) if edit else current
-        self.data = self._parse(self._base)
+        self.path = path
+        self._current = current
+        self._edit = edit
+        self._is_json = is_json
+        self._current_data = self._parse(current)
+        self._noted: list[NotedKey] = edit["note"]["set"] if edit else []
+        # What the file would say without us.
+        self.data = undo.without(self._current_data, self._noted, lambda: self._parse(edit and edit["before"]))
 
-    def change(self, settings: Settings) -> Change | None:
-        """None if the file already says this, however it is laid out."""
-        text = self._with(self._base, settings) if settings else self._base
-        if self._parse(text) == self._parse(self._current):
-            return None
-        note = [
-            {"keys": keys, "before": at(self.data, keys), "after": value, "new_from": _depth(self.data, keys)}
+    def ours(self) -> Settings:
+        """The keys of our earlier edit that are still there, and still ours."""
+        written = {tuple(each["keys"]): each["after"] for each in self._noted}
+        return {keys: value for keys, value in written.items() if at(self.data, keys) != at(self._current_data, keys)}
+
+    def change(self, settings: Settings, *, always: bool = False) -> Change | None:
+        """None if the file already says this, however it is laid out, and no record has to go."""
+        try:
+            wanted = with_settings(self.data, {keys: self._tuned(keys, value) for keys, value in settings.items()})
+            is_same = wanted == self._current_data
+            if is_same and not always and (settings or not self._edit):
+                return None
+            base = self._base_text()
+            text = self._text_of(wanted) if settings else base
+        except (TypeError, ValueError):
+            raise self._refusal(settings) from None
+        if text and len(from_transport(text).encode(errors="surrogateescape")) > MAX_FILE_BYTES:
+            message = f"With our settings, {self.path} would be larger than {MAX_FILE_BYTES >> 20} MiB."
+            raise ConfigError("engine_config_invalid", message, "Shorten it.")
+        noted = [
+            NotedKey(keys=keys, before=at(self.data, keys), after=value, new_from=_depth(self.data, keys))
             for keys, value in settings.items()
         ]
-        return {"path": self.path, "current": self._current, "text": text, "base": self._base, "note": {"set": note}}
+        return {"path": self.path, "current": self._current, "text": text, "base": base, "note": {"set": noted}}
 
-    def _without(self, edit: Edit) -> str | None:
-        if self._current in (edit["after"], None):
-            return self._current and edit["before"]
-        text = self._current
-        for each in reversed(edit["note"]["set"]):
-            keys = tuple(each["keys"])
-            # What someone else has changed since is theirs. So is the version that their additions are written for.
-            if at(self._parse(text), keys) == each["after"] and keys != ("version",):
-                text = self._with(text, {keys: each["before"]})
-                for depth in range(len(keys) - 1, each["new_from"], -1):
-                    text = self._with(text, {keys[:depth]: None}) if at(self._parse(text), keys[:depth]) == {} else text
-        return text
+    def _tuned(self, keys: Keys, value: Any) -> Any:
+        """What somebody has changed inside a table of ours lasts as long as that table."""
+        written = self.ours().get(keys)
+        if not (isinstance(value, dict) and isinstance(written, dict)):
+            return value
+        return with_settings(value, differences(written, at(self._current_data, keys)))
+
+    def _base_text(self) -> str | None:
+        if self._edit is None or self._current is None:
+            return self._current
+        if self._current == self._edit["after"]:
+            return self._edit["before"]
+        text = self._text_of(self.data)
+        is_empty = (text or "").strip() in ("", "{}")
+        return None if is_empty and self._edit["before"] is None else text
+
+    def _text_of(self, data: Json) -> str | None:
+        if data == self._current_data:
+            return self._current
+        current = self._current or ""
+        plain = current.removeprefix(BOM)
+        if self._is_json:
+            text = _as_json(data, plain)
+        else:
+            original = self._edit["before"] if self._edit else current
+            text = toml_text.rewritten(plain, differences(self._current_data, data), original or "")
+        return BOM + text if current.startswith(BOM) else text
 
     def _parse(self, text: str | None) -> Json:
         text = (text or "").removeprefix(BOM)
         try:
-            data = (
-                json.loads((text.strip() and text) or "{}", object_pairs_hook=_unique)
-                if self._is_json
-                else tomllib.loads(text)
-            )
-        except ValueError as problem:
+            if self._is_json:
+                data = json.loads(text, object_pairs_hook=_unique) if text.strip() else {}
+            else:
+                data = tomllib.loads(text)
+        except (ValueError, RecursionError) as problem:
             raise ConfigError("engine_config_invalid", f"{self.path} is invalid: {problem}.", "Repair it.") from None
         if not isinstance(data, dict):
             raise ConfigError("engine_config_invalid", f"{self.path} is not a JSON object.", "Repair it.")
         return data
 
-    def _with(self, text: str | None, settings: Settings) -> str:
-        expected, plain = self._parse(text), (text or "").removeprefix(BOM).replace("\r\n", "\n")
-        try:
-            for keys, value in settings.items():
-                _set(expected, keys, copy.deepcopy(value))
-            result = _as_json(expected, plain) if self._is_json else _as_toml(settings, plain)
-            faithful = _pruned(self._parse(result)) == _pruned(expected)
-        except (ConfigError, TypeError, AttributeError, ValueError, tomlkit.exceptions.TOMLKitError):
-            faithful = False
-        if not faithful:
-            wanted = ", ".join(f"{'.'.join(keys)} = {json.dumps(value)}" for keys, value in settings.items())
-            message = f"{self.path} has a shape in which our keys cannot be set without changing others."
-            raise ConfigError("engine_config_invalid", message, f"Set them yourself: {wanted}")
-        result = result.replace("\n", "\r\n") if "\r\n" in (text or "") else result
-        return BOM * (text or "").startswith(BOM) + result
-
-
-def at(data: Any, keys: Keys) -> Any:
-    for key in keys:
-        data = data.get(key) if isinstance(data, Mapping) else None
-    return data
-
-
-def flattened(data: Any, keys: Keys = ()) -> Iterator[tuple[Keys, Any]]:
-    if isinstance(data, dict):
-        for key, value in data.items():
-            yield from flattened(value, (*keys, key))
-    else:
-        yield keys, data
-
-
-def _pruned(data: Json) -> Json:
-    """A TOML table that was only implied goes with its last key."""
-    return {repr(keys): value for keys, value in flattened(data)}
+    def _refusal(self, settings: Settings) -> ConfigError:
+        message = f"{self.path} has a shape in which our keys cannot be changed without changing others."
+        if settings:
+            listed = ", ".join(f"{'.'.join(keys)} = {json.dumps(value)}" for keys, value in settings.items())
+            return ConfigError("engine_config_invalid", message, f"Set them yourself: {listed}")
+        listed = ", ".join(map(".".join, self.ours()))
+        return ConfigError("engine_config_invalid", message, f"Take them out yourself: {listed}")
 
 
 def _depth(data: Json, keys: Keys) -> int:
@@ -113,33 +120,14 @@ def _depth(data: Json, keys: Keys) -> int:
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> Json:
-    keys = [key for key, _ in pairs]
-    if len(set(keys)) < len(keys):
-        raise ValueError(f"the key {max(keys, key=keys.count)} is there twice")
-    return dict(pairs)
-
-
-def _set(tree: Any, keys: Keys, value: Any) -> None:
-    key, *rest = keys
-    if rest and tree.get(key) is not None:
-        _set(tree[key], tuple(rest), value)
-    elif value is None:
-        tree.pop(key, None)
-    else:
-        for inner in reversed(rest):
-            value = {inner: value}
-        tree[key] = value
+    data = dict(pairs)
+    if len(data) < len(pairs):
+        ((key, _),) = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"the key {key} is there twice")
+    return data
 
 
 def _as_json(data: Json, earlier: str) -> str:
     indent = re.search(r'^([ \t]+)"', earlier, re.MULTILINE)
-    return json.dumps(data, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
-
-
-def _as_toml(settings: Settings, text: str) -> str:
-    # A document in which tables were added is read anew, because tomlkit then misplaces the next key.
-    for keys, value in settings.items():
-        document = tomlkit.parse(text + "\n" * (text[-1:] not in "\n"))
-        _set(document, keys, value)
-        text = document.as_string()
-    return text
+    text = json.dumps(data, indent=indent[1] if indent else 2, ensure_ascii=False) + "\n"
+    return text.replace("\n", "\r\n") if "\r\n" in earlier else text

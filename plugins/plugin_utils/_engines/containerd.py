@@ -9,7 +9,9 @@ from functools import reduce
 from ...module_utils._nested import Json, merged
 from .. import _versions
 from .._tables.software import NEWEST_CONTAINERD_CONFIG, NVIDIA_RUNTIME
-from .config_file import ConfigError, ConfigFile, Settings, at, flattened
+from .config_file import ConfigError, ConfigFile
+from .trees import Settings, at, flattened
+from .undo import VERSIONED_KEYS
 from .wish import Wish
 
 # The plugin that holds the runtimes, by the file's version.
@@ -75,9 +77,7 @@ def _in_use(wish: Wish, files: list[ConfigFile]) -> list[ConfigFile]:
 
 def _config_version(wish: Wish, root: ConfigFile) -> int:
     newest, shown = _versions.in_force(NEWEST_CONTAINERD_CONFIG, wish.version) or 2, _versions.show(wish.version)
-    if "version" not in root.data and not any(
-        map(root.data.get, ("plugins", "disabled_plugins", "required_plugins", "imports"))
-    ):
+    if "version" not in root.data and not any(map(root.data.get, VERSIONED_KEYS)):
         # Nothing in such a file depends on its version.
         return min(newest, 3)
     version = root.data.get("version", 1)

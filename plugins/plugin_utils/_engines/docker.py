@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from ...module_utils._software.engines import option
 from .._tables.software import NVIDIA_RUNTIME
-from .config_file import ConfigError, ConfigFile, Settings, at
+from .config_file import ConfigError, ConfigFile
+from .trees import Settings, at
 from .wish import Wish
 
 # dockerd refuses to start if a key is given by its flag too.

@@ -7,7 +7,8 @@ from functools import reduce
 from ...module_utils._nested import merged
 from ...module_utils._software.engines import CRIO, DROP_INS
 from .._tables.software import NVIDIA_RUNTIME
-from .config_file import ConfigError, ConfigFile, Settings, at
+from .config_file import ConfigError, ConfigFile
+from .trees import Settings, at
 from .wish import Wish
 
 

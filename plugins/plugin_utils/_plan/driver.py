@@ -46,7 +46,9 @@ class DriverPlanner:
 
     def _is_ours_to_install(self) -> bool:
         present, asked = self._driver["installed"] or self._driver["loaded"], self._variables.driver_version
-        if self._record or not present:
+        # A library that our removal had to leave is not somebody else's driver.
+        only_leftovers = "driver" in self._software["leftovers"] and not self._driver["built"]
+        if self._record or only_leftovers or not present:
             return True
         if asked is None or (_satisfies(present, asked) and not self._variables.driver_hold):
             return False

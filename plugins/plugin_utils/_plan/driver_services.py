@@ -9,6 +9,7 @@ from ...module_utils._nested import Json, dig
 from ...module_utils._software.driver import FABRIC_MANAGER, IMEX, IMEX_PEERS, SETTINGS
 from ...module_utils._software.facts import Software
 from ...module_utils._software.packages import has_version
+from .._dra import fabric
 from .._inputs.variables import ClusterVariables, HostVariables
 from .step import Step
 
@@ -36,10 +37,11 @@ def service_packages(facts: Facts, software: Software, imex: str | None) -> list
 
 
 def plan_services(
-    host: str, facts: Facts, software: Software, variables: HostVariables, imex: str | None, driver: Step
+    host: str, facts: Facts, software: Software, variables: HostVariables, cluster: ClusterVariables, driver: Step
 ) -> Step:
+    imex = imex_owner(variables, cluster)
     step, seen = Step(), software["driver"]
-    services, settings = seen["services"], _settings(facts, software, variables, imex)
+    services, settings = seen["services"], _settings(facts, software, variables, cluster)
     enabled = [FABRIC_MANAGER] * has_nvswitches(facts, software) + [IMEX] * (imex == "host")
     masked = [IMEX] if imex == "dra" and services[IMEX]["enablement"] else []
     if imex == "dra" and variables.imex_peers:
@@ -57,6 +59,7 @@ def plan_services(
         for name in enabled
         if start and not services[name]["active"] and (name != IMEX or variables.imex_peers or seen["imex_peers"])
     ]
+    todo += [f"{name} has not read its new settings" for name in enabled if start and services[name]["restart_owed"]]
     todo += [f"{name} is not masked" for name in masked if services[name]["enablement"] != "masked"]
     todo += [f"{name} is masked" for name in facts["state"].get("masked", []) if name not in masked]
     todo += [f"{path} is not as wanted" for path in _outdated(software, variables, settings)]
@@ -69,11 +72,14 @@ def plan_services(
     return step
 
 
-def _settings(facts: Facts, software: Software, variables: HostVariables, imex: str | None) -> Json:
+def _settings(facts: Facts, software: Software, variables: HostVariables, cluster: ClusterVariables) -> Json:
     settings: Json = {}
-    if variables.fabric_mode is not None and has_nvswitches(facts, software):
-        settings[SETTINGS[FABRIC_MANAGER]] = {"FABRIC_MODE": str(variables.fabric_mode)}
-    if imex == "host":
+    for_fabric = fabric.socket_setting(cluster)
+    if variables.fabric_mode is not None:
+        for_fabric = {"FABRIC_MODE": str(variables.fabric_mode)} | for_fabric
+    if for_fabric and has_nvswitches(facts, software):
+        settings[SETTINGS[FABRIC_MANAGER]] = for_fabric
+    if imex_owner(variables, cluster) == "host":
         settings[SETTINGS[IMEX]] = IMEX_COMMANDS
         settings |= {IMEX_PEERS: "".join(f"{peer}\n" for peer in variables.imex_peers)} if variables.imex_peers else {}
     return settings

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from ...module_utils._findings import warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._software.facts import Software
-from .._engines.changes import plan_engines
+from .._engines.changes import CHOOSE_ANOTHER_DEFAULT, EnginePlan, plan_engines
 from .._inputs.variables import ClusterVariables, HostVariables
 from . import driver_services, toolkit
 from .driver import DriverPlanner
@@ -36,7 +38,7 @@ def plan_software(
         steps["driver"] = driver
         if DRIVER in managed:
             steps["blacklist"] = planner.blacklist(driver)
-            steps["services"] = driver_services.plan_services(host, facts, software, variables, imex, driver)
+            steps["services"] = driver_services.plan_services(host, facts, software, variables, cluster, driver)
     elif scope.asked_for == DRIVER:
         message = "It has no NVIDIA GPU for containers, so no driver is installed."
         steps["driver"] = Step(
@@ -54,18 +56,51 @@ def plan_software(
             steps["smoke_test"] = toolkit.plan_smoke_test(host, variables, engines, driver)
     elif not ids and variables.workload != "container":
         # With nvidia as its default runtime and no GPU, an engine would start no container at all.
-        steps |= _restoring(host, facts, software, variables, with_packages=False)
+        engines = plan_engines(host, software, variables, wanted=False)
+        steps |= _restoring(host, facts, software, variables, engines, with_packages=False)
     return steps
 
 
 def _restoring(
-    host: str, facts: Facts, software: Software, variables: HostVariables, *, with_packages: bool
+    host: str,
+    facts: Facts,
+    software: Software,
+    variables: HostVariables,
+    engines: list[EnginePlan],
+    *,
+    with_packages: bool,
 ) -> dict[str, Step]:
-    engines = plan_engines(host, software, variables, wanted=False)
     return {
         "cdi": toolkit.plan_spec_removal(facts, software, with_packages=with_packages),
         "engines": toolkit.plan_engine_changes(host, software, variables, engines, wanted=False),
     }
+
+
+def _package_removal(host: str, facts: Facts, software: Software, name: str) -> Step:
+    leftovers = software["leftovers"].get(name)
+    if name in facts["state"] or (leftovers and leftovers["removable"]):
+        return Step(work={"name": name})
+    if leftovers is None:
+        return Step()
+    by_reason: dict[str, list[str]] = {}
+    for package, reason in leftovers["staying"].items():
+        by_reason.setdefault(reason, []).append(package)
+    listed = "; ".join(f"{', '.join(packages)} ({reason})" for reason, packages in by_reason.items())
+    message = f"Of the {name}'s packages, these stay: {listed}."
+    fix = "If they are to go too, remove the package or the hold that keeps them, and run the removal again."
+    return Step(findings=[warning("removal_incomplete", host, message, fix)])
+
+
+def _toolkit_removal(host: str, facts: Facts, software: Software, engines: list[EnginePlan]) -> Step:
+    """Without the program of its default runtime, an engine starts no container at all."""
+    record = facts["state"].get("toolkit")
+    users = [plan for plan in engines if plan.nvidia_chosen_by]
+    if users and record and not record["before"]:
+        message = (
+            f"{users[0].nvidia_chosen_by} makes nvidia the default runtime of {users[0].name}, so the toolkit stays."
+        )
+        return Step(findings=[warning("removal_incomplete", host, message, CHOOSE_ANOTHER_DEFAULT)])
+    return _package_removal(host, facts, software, "toolkit")
 
 
 def _removal(host: str, facts: Facts, software: Software, variables: HostVariables) -> dict[str, Step]:
@@ -75,10 +110,12 @@ def _removal(host: str, facts: Facts, software: Software, variables: HostVariabl
     lingers = bool(driver["loaded"]) and (
         bool(record) or (driver["installed"] != driver["loaded"] and bool(facts["undone"].get("driver")))
     )
+    engines = plan_engines(host, software, variables, wanted=False)
+    toolkit_step = _toolkit_removal(host, facts, software, engines)
     return {
-        **_restoring(host, facts, software, variables, with_packages=True),
-        "toolkit": Step(work={"name": "toolkit"} if "toolkit" in state else None),
+        **_restoring(host, facts, software, variables, engines, with_packages=bool(toolkit_step.work)),
+        "toolkit": toolkit_step,
         "services": Step(work=driver_services.REMOVAL if driver["edited"] or "masked" in state else None),
-        "driver": Step(work={"name": "driver"} if record else None, live=not lingers, reboot_owed=lingers),
+        "driver": replace(_package_removal(host, facts, software, "driver"), live=not lingers, reboot_owed=lingers),
         "blacklist": Step(work={"blacklist": []} if initramfs and initramfs["blacklist"] else None),
     }

@@ -27,7 +27,8 @@ def plan_packages(host: str, facts: Facts, software: Software, variables: HostVa
     step, record, manager = Step(), facts["state"].get("toolkit"), software["manager"]
     found = _versions.found_in(software["toolkit"])
     installed = found and _versions.show(found)
-    if installed and not record and variables.toolkit_version in (None, installed):
+    is_ours = record or "toolkit" in software["leftovers"]
+    if installed and not is_ours and variables.toolkit_version in (None, installed):
         return step
     if manager is None:
         message = "It lacks the wanted container toolkit, and has no apt, dnf or zypper to install it with."
@@ -138,7 +139,8 @@ def plan_engine_changes(
 ) -> Step:
     step = Step(findings=[finding for plan in engines for finding in plan.findings])
     changing = [plan for plan in engines if plan.changes]
-    waiting = [plan.name for plan in engines if plan.engine["active"] and (plan.changes or plan.engine["restart_owed"])]
+    outdated = [plan for plan in engines if plan.alters_files or plan.engine["restart_owed"]]
+    waiting = [plan.name for plan in outdated if plan.engine["active"]]
     if wanted and (distribution := software["kubelet_runtime"]) in table.OWN_CONTAINERD:
         message = f"{distribution} generates its containerd's configuration, so that is left alone."
         step.findings.append(warning("containerd_of_distribution", host, message, table.OWN_CONTAINERD[distribution]))
@@ -160,8 +162,7 @@ def plan_engine_changes(
     restarting = waiting if variables.restart_engines else []
     if changing or restarting:
         step.work = {"changing": [plan.name for plan in changing], "restarting": restarting, "wanted": wanted}
-    if changing:
-        lines = "; ".join(line for plan in changing for line in plan.summary)
+    if lines := "; ".join(line for plan in changing if plan.alters_files for line in plan.summary):
         step.drift = error("engine_not_configured", host, f"An engine needs a change. {lines}.", RUN_THE_ROLE)
     return step
 

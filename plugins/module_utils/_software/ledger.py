@@ -1,0 +1,144 @@
+"""The record of what our own transactions did to a host's packages. Only what it names is ever taken back."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from typing import Literal, TypedDict
+
+from .._host.machine import File, Files, HostError, Machine
+from .._host.state import PackagesRecord
+from . import traces
+from .dependencies import Dependencies
+
+SetName = Literal["driver", "toolkit"]
+VERSION = 1
+# These patterns only narrow what a record or a dependency has shown. None makes a package ours.
+KERNEL = re.compile(r"(linux|kernel|proxmox-kernel|pve-kernel)(-.*)?")
+FAMILIES = {
+    "toolkit": re.compile(r"(lib)?nvidia-container.*"),
+    "driver": re.compile(r"(?!(lib)?nvidia-container).*nvidia.*|cuda-drivers.*|nvlsm|libnvsdm.*|libxnvctrl.*"),
+}
+# The names that a request can ask for.
+ENTRY_POINTS = {
+    "toolkit": re.compile(r"nvidia-container-toolkit(-base)?|libnvidia-container(1|-tools)"),
+    "driver": re.compile(
+        r"(nvidia-(open|driver-pinning|fabric-?manager|imex)|cuda-drivers|libnvidia-nscq|nvlsm)(-[\d.]+)?"
+    ),
+}
+DRIVER_VERSION = re.compile(r"\d{3}(\.\d+)+")
+
+
+class Transaction(TypedDict):
+    asked: list[str]
+    # What the package manager said that it would install, change or remove for that.
+    foreseen: list[str]
+    # The version of every package on the host when it began.
+    versions: dict[str, str]
+
+
+@dataclass
+class Ledger:
+    added: set[str] = field(default_factory=set)
+    # Those of them that the package manager takes for somebody's choice, because of us.
+    chosen: set[str] = field(default_factory=set)
+    # The versions that somebody else's packages had, before we changed or displaced them.
+    earlier: dict[str, str] = field(default_factory=dict)
+    displaced: set[str] = field(default_factory=set)
+    held: set[str] = field(default_factory=set)
+    # Somebody else's holds, which we have to put back.
+    lifted: set[str] = field(default_factory=set)
+    # Written before a transaction, and gone once its effects are entered.
+    pending: Transaction | None = None
+
+    def as_file(self, name: SetName) -> Files:
+        text = json.dumps({"version": VERSION, **asdict(self)}, indent=2, sort_keys=True, default=sorted)
+        return {path_of(name): File(text + "\n")}
+
+    def enter(self, name: SetName, done: Transaction, now: Dependencies, chosen: set[str], *, watched: bool) -> None:
+        """Others may install packages at any time, so a change counts only if the transaction explains it.
+
+        Unless we have `watched` it end, any time may have passed since.
+        """
+        before = done["versions"]
+        explained = {each for each in {*done["foreseen"], *now.brought_by(done["asked"])} if not is_kernel(each)}
+        new = (explained & now.versions.keys()) - before.keys() - self.earlier.keys()
+        self.added |= new
+        self.chosen |= (new & chosen) if watched else (new & chosen & parts_of(name, now.versions))
+        parts = parts_of(name, before)
+        for each in before.keys() - self.added:
+            if each in now.versions:
+                if each in explained & parts and now.versions[each] != before[each]:
+                    self.earlier.setdefault(each, before[each])
+            elif each in explained or (watched and each in parts):
+                # Any version will do of what is not part of the set.
+                self.earlier.setdefault(each, before[each] if each in parts else "")
+                self.displaced.add(each)
+        self.pending = None
+
+
+def path_of(name: SetName) -> str:
+    return f"{traces.LEDGERS}/{name}.json"
+
+
+def load(machine: Machine, name: SetName) -> Ledger | None:
+    path = path_of(name)
+    file = machine.file(path)
+    if file is None:
+        return None
+    try:
+        data = json.loads(file.text)
+        if data["version"] != VERSION:
+            raise HostError(f"{path} has format {data['version']}; this release reads format {VERSION}.")
+        sets = {key: set(data[key]) for key in ("added", "chosen", "displaced", "held", "lifted")}
+        return Ledger(earlier=dict(data["earlier"]), pending=data["pending"], **sets)
+    except (ValueError, KeyError, TypeError) as problem:
+        raise HostError(f"{path} is damaged.") from problem
+
+
+def inferred(name: SetName, record: PackagesRecord, asked: Iterable[str], now: Dependencies, held: set[str]) -> Ledger:
+    """The ledger of a host whose state file is its only record. What that leaves in doubt is not ours."""
+    before = {each: version for each, version in record["before"].items() if not is_kernel(each)}
+    brought = {each for each in now.brought_by(asked) if not is_kernel(each)}
+    parts = brought & parts_of(name, now.versions)
+    ledger = Ledger(lifted=set(record["held_before"]) - held)
+    ledger.earlier = {each: before[each] for each in parts & before.keys() if before[each] != now.versions[each]}
+    # The record lists only names of the family. Others, such as libcuda1, came with whichever driver came first.
+    unlisted = {each for each in parts if not FAMILIES[name].fullmatch(each)}
+    heads = [version for each, version in before.items() if each.startswith(("nvidia-open", "cuda-drivers"))]
+    if heads and brought:
+        ledger.earlier |= {each: heads[0] for each in unlisted if now.versions[each] != heads[0]}
+        ledger.displaced = {each for each in before.keys() - now.versions.keys() if DRIVER_VERSION.match(before[each])}
+        ledger.earlier |= {each: before[each] for each in ledger.displaced}
+    ledger.added = parts - before.keys() - (unlisted if heads else set())
+    ledger.added |= now.unable_without(ledger.added, brought - parts) if not heads else set()
+    ledger.chosen = ledger.added & set(asked)
+    if record["request"] and record["request"]["hold"]:
+        ledger.held = (held & holdable(name, now, asked)) - set(record["held_before"])
+    return ledger
+
+
+def is_kernel(name: str) -> bool:
+    return bool(KERNEL.fullmatch(name))
+
+
+def parts_of(name: SetName, versions: Mapping[str, str]) -> set[str]:
+    """The packages that look like NVIDIA's, as against the compilers and libraries that come along."""
+    named = {each for each in versions if FAMILIES[name].fullmatch(each) and not is_kernel(each)}
+    if name == "driver":
+        named |= {each for each in versions if each.startswith("libcuda1")}
+    releases = {release_of(versions[each]) for each in named} - {None}
+    return named | {each for each in versions if release_of(versions[each]) in releases and not is_kernel(each)}
+
+
+def holdable(name: SetName, now: Dependencies, asked: Iterable[str]) -> set[str]:
+    """What must not move on its own: the toolkit's packages, or those that have the driver's version."""
+    brought = {each for each in now.brought_by(asked) & parts_of(name, now.versions) if now.packages[each].native}
+    return {each for each in brought if name == "toolkit" or release_of(now.versions[each])}
+
+
+def release_of(version: str) -> str | None:
+    match = DRIVER_VERSION.match(version)
+    return match[0] if match else None

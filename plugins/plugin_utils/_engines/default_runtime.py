@@ -1,0 +1,38 @@
+"""An engine whose owner has made nvidia its default runtime does not start without that runtime."""
+
+from __future__ import annotations
+
+import os
+
+from ...module_utils._software.engines import CONTAINERD, CRIO, DOCKER, PODMAN, Engine, option
+from .._tables.software import NVIDIA_RUNTIME
+from .config_file import ConfigFile
+from .containerd import PLUGINS
+from .trees import Keys, Settings, at
+from .undo import HANDLER, RUNC, VERSION, program_of
+
+DEFAULT_KEYS: dict[str, list[Keys]] = {
+    DOCKER: [("default-runtime",)],
+    CONTAINERD: [("plugins", name, "containerd", "default_runtime_name") for name in PLUGINS.values()],
+    CRIO: [("crio", "runtime", "default_runtime")],
+    PODMAN: [("engine", "runtime")],
+}
+
+
+def chooser_of_nvidia(engine: Engine, files: list[ConfigFile]) -> str | None:
+    """The file or flag, not of our making, by which the engine's default runtime is the host's toolkit's."""
+    keys = DEFAULT_KEYS[engine["kind"]]
+    choices = [(file.path, at(file.data, each)) for file in files for each in keys if at(file.data, each)]
+    choices += [("The flag --default-runtime", name) for name in option(engine["arguments"], "--default-runtime")]
+    if not choices or choices[-1][1] != "nvidia":
+        return None
+    programs = {program_of(at(file.data, (*each[:-1], *HANDLER))) for file in files for each in keys}
+    # The GPU Operator, for one, brings a runtime of its own.
+    if programs - {None, NVIDIA_RUNTIME, os.path.basename(NVIDIA_RUNTIME)}:
+        return None
+    return choices[-1][0]
+
+
+def runtime_settings(file: ConfigFile) -> Settings:
+    """Of our settings in a file, those that the nvidia runtime rests on."""
+    return {keys: value for keys, value in file.ours().items() if keys[-2:] in (HANDLER, RUNC, VERSION)}
