@@ -76,7 +76,7 @@ class SoftwareHost:
         self._given = {"workload": "container", "driver_owner": "host"}
         self._given |= dict.fromkeys(("driver_repository_key", "toolkit_repository_key"), key.as_uri())
 
-    @mock.patch("os.fsync", lambda _: None)
+    @mock.patch("os.fsync", mock.Mock())
     def run(self, **values):
         """As `hosts` would, with a reboot where one is owed. Returns the findings that are left."""
         wishes = variables(HostVariables, **self._given | values)

@@ -92,7 +92,7 @@ def test_which_resources_are_gpus(name, is_gpu):
 
 def test_a_network_cards_resource_is_not_taken_for_the_gpu(bound):
     host, answers = bound(), healthy(2, "nvidia.com/hostdev")
-    bare = healthy(2, "nvidia.com/hostdev", kubevirts=[kubevirt()])
+    bare = healthy(2, "nvidia.com/hostdev", kubevirts=[kubevirt()], cluster_policies=[])
     rows = fleet(host, bare)["work"]["kubevirt"]["host_devices"]["rows"]["pciHostDevices"]
     assert [row["resourceName"] for row in rows] == ["nvidia.com/TU104GL_TESLA_T4"]
     assert codes(verdict(host, answers)) == ["not_advertised"]

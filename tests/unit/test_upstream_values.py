@@ -33,4 +33,6 @@ def test_every_derived_key_is_upstreams(reference_data, make_host, role, release
     ours = derived(fleet(host, answers, registry_mirror="mirror.example.com", pull_secrets="mine", **values), role)
     # The operator's annotations are open to any key, although the file lists one.
     ours.get("operator", {}).pop("annotations", None)
+    # The templates read hostPaths.kubeletRootDir, which the file has only in a comment.
+    ours.get("hostPaths", {}).pop("kubeletRootDir", None)
     assert list(chart.unknown_keys(ours, "we", role)) == []

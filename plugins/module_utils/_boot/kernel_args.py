@@ -77,9 +77,10 @@ class Staging:
         self.files: Files = {
             name: file for source, change in zip(sources, self._changes) for name, file in source.files(change).items()
         }
+        # Entries first: one without a record is taken to have inherited what that of /etc/kernel/cmdline lists.
         self._interim_records: Files = {
             name: file
-            for source, change in zip(sources, self._changes)
+            for source, change in reversed(list(zip(sources, self._changes)))
             for name, file in source.interim_records(change).items()
         }
         self._our_words = _our_words([self._earlier, *self._changes], [_facts_of(source) for source in sources])

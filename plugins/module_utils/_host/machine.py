@@ -179,18 +179,18 @@ class Machine:
             if os.path.lexists(draft):
                 # A killed run has left it.
                 draft.unlink()
-            if name not in differing:
-                continue
             if file is None:
                 self._remove(name)
-            else:
+            elif name in differing:
                 with self.replacing(name, file.mode) as draft:
                     draft.write_bytes(file.text.encode(errors="surrogateescape"))
 
     def _remove(self, name: str) -> None:
-        self.path(name).unlink()
+        """A killed run may have made the folder without the file."""
+        if self.exists(name):
+            self.path(name).unlink()
         for folder in map(str, Path(name).parents):
-            if "gpuready" in folder and not self.names(folder):
+            if "gpuready" in folder and self.exists(folder) and not self.names(folder):
                 self.path(folder).rmdir()
 
     @contextmanager
