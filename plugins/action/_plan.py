@@ -80,11 +80,12 @@ def _host_plans(hosts: list[Json]) -> list[HostPlan]:
 
 
 def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:
-    """The hosts' earlier errors, and one for each whose turn never came."""
+    """The hosts' earlier errors and holds, and an error for each whose turn never came."""
     findings, deferred = [], set(earlier["deferred"])
     for host in hosts:
         name = host["plan"]["name"]
-        findings += errors(earlier["host_findings"][name])
+        known = earlier["host_findings"][name]
+        findings += errors(known) or [each for each in known if each["code"] == "node_held"]
         if name in deferred and not host["rebooted"]:
             message = "It was left as it is, because an earlier host did not come back as planned."
             findings.append(error("rollout_halted", name, message, "Mend that host, then run again."))

@@ -15,14 +15,18 @@ from ._inputs.variables import HostVariables
 from ._plan.strangers import Listed
 
 # The lookup knows nothing of --limit.
-GPU_HOSTS = "query('ansible.builtin.inventory_hostnames', ['gpu_nodes', gpuready_hosts | default([])] | flatten)"
+# The group is asked for by itself, because gpuready_hosts may exclude some of it.
+GPU_HOSTS = (
+    "query('ansible.builtin.inventory_hostnames', 'gpu_nodes')"
+    " + query('ansible.builtin.inventory_hostnames', [gpuready_hosts | default('gpu_nodes')] | flatten | join(','))"
+)
 READ = ("gpuready_workload", "gpuready_node_name", "ansible_host")
 
 
 def hosts_outside(templar: Any, task_vars: Json, inside: Collection[str]) -> list[Listed]:
     if len(task_vars["groups"]["all"]) == len(inside):
         return []
-    names = templar.evaluate_expression(trust_as_template(GPU_HOSTS))
+    names = dict.fromkeys(templar.evaluate_expression(trust_as_template(GPU_HOSTS)))
     return [_listed(str(name), task_vars["hostvars"][name]) for name in names if name not in inside]
 
 

@@ -80,7 +80,9 @@ def test_on_a_cluster(examples, fleet):
 
 
 def test_with_dra(examples, fleet):
-    fleet.add_host("pods", layouts.TWO_L40S)
+    host = fleet.add_host("pods", layouts.TWO_L40S)
+    Software(host).install_driver()
+    host.boot()
     succeeded(fleet.run(plays(examples, WITH_DRA, "pods")))
     assert [
         each["metadata"]["name"] for each in fleet.plane.items("/apis/resource.k8s.io/v1/resourceclaimtemplates")

@@ -13,11 +13,16 @@ from .._nested import Json, dig
 from .api import Api, ApiError
 from .model import HELM_TIMEOUT_SECONDS
 
+API_VERSION = "coordination.k8s.io/v1"
 RENEW_SECONDS, DURATION_SECONDS = 2, 15
 
 
+def name_of(release: str) -> str:
+    return f"gpuready-{release}"
+
+
 def path_of(namespace: str, release: str) -> str:
-    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases/gpuready-{release}"
+    return f"/apis/{API_VERSION}/namespaces/{namespace}/leases/{name_of(release)}"
 
 
 @contextmanager

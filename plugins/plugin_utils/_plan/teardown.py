@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
 
-from ...module_utils._cluster import kubevirt_owners, operands, records
+from ...module_utils._cluster import kubevirt_owners, lease, operands, records
 from ...module_utils._cluster.kubevirt_merge import Request
 from ...module_utils._cluster.model import Metadata
 from ...module_utils._nested import Json
@@ -59,6 +60,7 @@ def _shared(context: Context) -> Part:
                 in_use.add(release["namespace"])
                 part.left.append(f"The Helm release {where}: someone else installed it.")
     _remove_objects(context, part, in_use)
+    part.remove += _abandoned_leases(context)
     for name, namespace in snapshot["namespaces"].items():
         if name not in in_use:
             part.last_metadata += filter(None, [_restored("namespaces", name, namespace, {})])
@@ -68,6 +70,16 @@ def _shared(context: Context) -> Part:
         part.left.append("NVIDIA's CRDs: deleting one deletes every object of its kind.")
         part.left.append("The operator's own Node labels and, until a reboot, any driver that it loaded.")
     return part
+
+
+def _abandoned_leases(context: Context) -> Iterator[Json]:
+    """A namespace that still has our labels but no release is one in which a run has ended halfway."""
+    for chart in CHARTS.values():
+        name = getattr(context.variables, f"{chart.prefix}_namespace")
+        namespace = context.snapshot["namespaces"].get(name)
+        record = records.load(namespace["annotations"], f"namespaces/{name}") if namespace else {}
+        if record.get("replaced_labels") and not chart.releases(context.helm()):
+            yield stored.reference(lease.API_VERSION, "Lease", name, lease.name_of(chart.names[0]))
 
 
 def _remove_objects(context: Context, part: Part, in_use: set[str]) -> None:
