@@ -10,6 +10,7 @@ from tests.rig.toolchain import CHECKOUT
 from tests.unit.helpers import IOMMU_ON
 
 LAYOUTS = {"a100": layouts.TWO_A100, "flex": layouts.INTEL_FLEX_AND_ARC, "gpu-03": layouts.HGX_H100}
+LAYOUTS["a10-"] = layouts.TWO_T4.replace("1eb8", "2236")
 
 
 def test_the_inventories_pass_preflight(start):

@@ -63,6 +63,8 @@ def test_doctor_uses_each_of_its_rights_and_no_other(start):
     add_bound_host(fleet, "vms")
     fleet.add_hyperconverged(stand_in_crd("hco.kubevirt.io", "HyperConverged", "v1beta1"))
     fleet.variables |= {"gpuready_allocation": "dra", "gpuready_dra_mode": "gpu_cluster"}
+    found = {"feature.node.kubernetes.io/pci-10de.present": "true"}
+    fleet.plane.patch("/api/v1/nodes/vms", {"metadata": {"labels": found}})
     succeeded(fleet.run("cluster", "--limit", "pods"))
     act_as(fleet, "doctor", K8S_AUTH_VERIFY_SSL="True", K8S_AUTH_SSL_CA_CERT=str(fleet.plane.folder / "server.crt"))
     assert refused(fleet.run("doctor")).statuses == {"pods": "ok", "vms": "failed"}

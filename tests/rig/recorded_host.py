@@ -71,8 +71,8 @@ class RecordedHost:
         return hashlib.sha256(repr([(path, path.read_bytes()) for path in files]).encode()).hexdigest()
 
     def configuration(self):
-        """Every file and mode that a removal must restore: all but images, the kernel's files and the log."""
-        volatile = re.compile(r"(proc|sys|run|dev)/|run.json|commands.log|.*/init(rd|ramfs)[^/]*$")
+        """Every file and mode that a removal must restore: all but images, ids, the kernel's files and the log."""
+        volatile = re.compile(r"(proc|sys|run|dev)/|run.json|etc/machine-id|commands.log|.*/init(rd|ramfs)[^/]*$")
         files = {str(path.relative_to(self.root)): path for path in self.root.rglob("*") if path.is_file()}
         return {
             name: (path.read_bytes(), path.stat().st_mode) for name, path in files.items() if not volatile.match(name)

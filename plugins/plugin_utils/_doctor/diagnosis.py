@@ -71,17 +71,24 @@ def _follow(plan: HostPlan, faults: list[Fault], node: Node | None, examiner: No
         chain, causes = _chain(plan, gpu, in_cluster + on_host, links)
         result.chains.append((gpu, chain))
         found += causes
-    # One GPU's fault keeps the whole Node from advertising.
-    if any(each["code"] not in (*OF_THE_NODE, *LATENT) for each in errors(found)):
-        found = [each for each in found if each["code"] not in OF_THE_NODE]
-        for link in (link for _, chain in result.chains for link in chain.values() if link.seen in OF_THE_NODE):
-            link.seen = "held back by another GPU"
+    symptoms = _symptoms(found, [each["finding"] for each in faults])
+    found = [each for each in found if each["code"] not in symptoms]
+    for link in (link for _, chain in result.chains for link in chain.values() if link.seen in symptoms):
+        link.seen = "held back by another GPU"
     # Without a GPU there is no chain, and the first error is the cause.
     on_chain = sorted((each for each in faults if each["link"]), key=lambda each: LINKS.index(each["link"]))
     unplaced = [each["finding"] for each in on_chain]
     found += [each["finding"] for each in faults if not each["link"]] + ([] if plan["gpus"] else errors(unplaced)[:1])
     result.findings = _merged(found)
     return result
+
+
+def _symptoms(found: list[Finding], of_the_host: list[Finding]) -> tuple[str, ...]:
+    """One GPU's fault keeps the whole Node from advertising. One on the host also fails the operator's validator."""
+    causes = [each for each in errors(found) if each["code"] not in (*OF_THE_NODE, *LATENT)]
+    if any(each in of_the_host for each in causes):
+        return (*OF_THE_NODE, "pod_failing")
+    return OF_THE_NODE if causes else ()
 
 
 def _chain(plan: HostPlan, gpu: Gpu, faults: list[Fault], links: dict[str, Link]) -> tuple[Chain, list[Finding]]:

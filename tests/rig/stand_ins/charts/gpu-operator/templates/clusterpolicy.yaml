@@ -1,7 +1,8 @@
 {{- if and .Values.cdi.nriPluginEnabled (not .Values.cdi.enabled) }}
 {{- fail "NRI needs CDI" }}
 {{- end }}
-{{- $driver := omit .Values.driver "nvidiaDriverCRD" }}
+{{- /* By index, so that the block stays closed to unknown keys, as upstream's is. */}}
+{{- $driver := omit (index .Values "driver") "nvidiaDriverCRD" }}
 {{- $upgrades := omit $driver.upgradePolicy "gpuPodDeletion" }}
 {{- $_ := set $upgrades "podDeletion" $driver.upgradePolicy.gpuPodDeletion }}
 {{- $_ := set $driver "upgradePolicy" $upgrades }}
