@@ -16,7 +16,7 @@ LAYOUTS = {"a100": layouts.TWO_A100, "l40s": layouts.TWO_L40S, "t4": layouts.TWO
 SMALL_MIG, LARGE_MIG = {"gpuready_mig_profile": "1g.10gb"}, {"gpuready_mig_profile": "3g.40gb"}
 LOGIN = {"name": "login", "registry": "registry.example.com", "username": "user", "password": "not-a-real-one"}
 # What differs between two attempts at one write. The CRDs are written in one loop, so the first stands for all.
-VOLATILE = re.compile(r'"(resourceVersion|renewTime)": "[^"]*"|-\w{5} null$|(?<=customresourcedefinitions).*')
+VOLATILE = re.compile(r'"(resourceVersion|renewTime)": "[^"]*"|-\w{5} null$|\w+ /apis/apiextensions.*')
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 DEPLOY = "nvidia.com/gpu.deploy."
 OPERANDS_LABEL = f"{DEPLOY}operands"
 DRIVER_LABEL, VGPU_MANAGER_LABEL = f"{DEPLOY}driver", f"{DEPLOY}vgpu-manager"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 
 from .._findings import Refusal
 from .._nested import Json, dig
@@ -15,6 +16,7 @@ from .operator_state import read_driver_pods
 from .resources import full_name, is_ready, selects
 
 PAUSE_SECONDS = 1
+OPERATOR_LAG_SECONDS = 60
 MIG_STATE = f"{MIG_LABEL}.state"
 LONGER = "Read its log, or raise gpuready_wait_timeout."
 
@@ -106,13 +108,30 @@ def make_room(api: Api, name: str) -> None:
 
 def finish(api: Api, name: str, seconds: int) -> None:
     """A driver pod that is still starting would lift somebody else's cordon after we have put it back."""
-    deadline = time.monotonic() + seconds
-    while cordon.record_of(api.get(cordon.path_of(name))).get(records.THEIR_CORDON) and time.monotonic() < deadline:
+    started = time.monotonic()
+    while cordon.record_of(api.get(cordon.path_of(name))).get(records.THEIR_CORDON):
         _keep_cordoned(api, name)
-        if all(is_ready(pod) for pod in _operand_pods(api, name) if selects(pod, operands.DRIVER_LABEL)):
+        drivers = [pod for pod in _operand_pods(api, name) if selects(pod, operands.DRIVER_LABEL)]
+        waited = time.monotonic() - started
+        is_coming = not drivers and waited < OPERATOR_LAG_SECONDS and _is_due_a_driver(api, name)
+        if waited >= seconds or (all(map(is_ready, drivers)) and not is_coming):
             break
         time.sleep(PAUSE_SECONDS)
     cordon.end(api, name)
+
+
+def _is_due_a_driver(api: Api, name: str) -> bool:
+    labels = _labels(api, name)
+    if operands.deployed(labels):
+        is_wanted = labels.get(operands.DRIVER_LABEL) == "true"
+    else:
+        # Its hold has just been lifted, and the operator has yet to label it.
+        is_wanted = labels.get(operands.WORKLOAD_LABEL) == "container" and not operands.is_held(labels)
+    # An account for drains need not see DaemonSets.
+    with suppress(ApiError):
+        daemon_sets = api.all_of("apps", "daemonsets") if is_wanted else ()
+        return any(selects(each["spec"]["template"], operands.DRIVER_LABEL) for each in daemon_sets)
+    return is_wanted
 
 
 def restart_pods(api: Api, name: str, namespace: str, owner: str) -> None:

@@ -23,6 +23,8 @@ from .strangers import Listed
 from .teardown import plan_teardown
 from .turns import Turn, TurnPlanner
 
+FRESH_SECONDS = 120
+
 
 class FleetPlan(TypedDict):
     host_findings: dict[str, list[Finding]]
@@ -45,6 +47,8 @@ class FleetPlan(TypedDict):
     nodes: dict[str, str]
     operator: bool
     dra: bool
+    # Whether the operator may have yet to act on its release, as after a run that was killed.
+    release_is_fresh: bool
     # By role, the fields of its Part in which there is something to write.
     work: dict[str, Json]
 
@@ -77,6 +81,7 @@ class FleetPlanner:
             "nodes": {},
             "operator": False,
             "dra": False,
+            "release_is_fresh": False,
             "work": {},
         }
         self._with_dra = scope.uses_dra(variables.allocation)
@@ -249,6 +254,9 @@ class FleetPlanner:
         if OPERATOR in parts and context.sandboxed:
             theirs = (node for node in snapshot["nodes"] if node["cordoned"] and not is_in_turn(node))
             self._plan["cordoned"] = [node["name"] for node in theirs if not serves(node)]
+        if OPERATOR in parts and not errors(parts[OPERATOR].findings):
+            releases = CHARTS[OPERATOR].releases(self._helm())
+            self._plan["release_is_fresh"] = any(each["age_seconds"] < FRESH_SECONDS for each in releases)
         self._plan["operator"], self._plan["dra"] = everyone.operator, dra.hands_out_gpus(context)
         return self._take(parts, snapshot) + findings
 

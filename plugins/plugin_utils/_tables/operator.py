@@ -27,7 +27,7 @@ NEWEST_PLUGIN = max(PLUGIN_SINCE.values())
 # Earlier plugins advertise one device for each IOMMU group.
 PLUGIN_COUNTS_FUNCTIONS = (1, 5, 0)
 
-WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
+WORKLOAD_LABEL = operands.WORKLOAD_LABEL
 WORKLOAD_VALUES = {"container": "container", "passthrough": "vm-passthrough", "vgpu": "vm-vgpu"}
 OPERANDS_LABEL = operands.OPERANDS_LABEL
 DRIVER_ROOT = "/run/nvidia/driver"

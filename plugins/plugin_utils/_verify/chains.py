@@ -140,7 +140,7 @@ class Verifier:
         if self._stage == "rolled":
             drivers.judge_loaded(just_rolled=True)
             return []
-        if touched and (unseen := rollouts.unseen_change(snapshot)):
+        if (touched or self._plan["release_is_fresh"]) and (unseen := rollouts.unseen_change(snapshot)):
             return [error("operator_not_ready", rollouts.OPERATOR, unseen, "Look at its own pod.")]
         drivers.judge_loaded(just_rolled=False)
         findings = drivers.judge_upgrade(may_roll=self._stage == "may_roll" and OPERATOR in self._scope.applies)
