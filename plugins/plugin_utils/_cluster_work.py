@@ -41,6 +41,8 @@ def apply(api: Api, helm_session: HelmSession, work: dict[str, Json], variables:
         _await_sandbox(api, variables.wait_timeout)
     for change in planned(work, "last_metadata"):
         objects.set_metadata(api, change)
+    for node in planned(work, "keep_cordons"):
+        turn.finish(api, node["name"], variables.wait_timeout, driver_is_due=True)
 
 
 def _change_releases(helm_session: HelmSession, work: dict[str, Json], variables: ClusterVariables) -> None:

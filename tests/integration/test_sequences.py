@@ -60,6 +60,9 @@ class History:
         name = self.random.choice(list(LAYOUTS))
         print(take.__name__, name)
         take(name)
+        self.let_the_operator_act()
+
+    def let_the_operator_act(self):
         self.fleet.time.settle()
         # The operator, too, lifts cordons and deletes labels. Only what goes during a run is held against the run.
         self.cordons = set(filter(self.is_cordoned, self.cordons))
@@ -229,7 +232,7 @@ class History:
             if (name, OPERANDS, "false") in self.labels:
                 self.labels.remove((name, OPERANDS, "false"))
                 self.plane.patch(f"/api/v1/nodes/{name}", {"metadata": {"labels": {OPERANDS: None}}})
-        self.fleet.time.settle()
+        self.let_the_operator_act()
 
 
 @pytest.fixture(scope="module")
@@ -250,8 +253,7 @@ def test_no_history_loses_anything_and_each_can_be_finished(tmp_path, plane, see
         run = succeeded(history.checked_run("site", everyone))
         if owing := [name for name, status in run.statuses.items() if status == "reboot owed"]:
             fleet.reboot(*owing)
-            history.cordons = set(filter(history.is_cordoned, history.cordons))
-            history.labels = {each for each in history.labels if history.has_label(*each)}
+            history.let_the_operator_act()
             run = succeeded(history.checked_run("site", everyone))
         assert run.statuses == dict.fromkeys(everyone, "ok"), run.output
         assert {name for name in everyone if fleet.node(name)["spec"].get("unschedulable")} == history.cordons

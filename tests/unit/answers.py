@@ -17,6 +17,7 @@ POLICY = {
     "reason": "Reconciled",
     "message": None,
     "sandbox": True,
+    "default_workload": "container",
     "device_plugin": True,
     "plugin_version": "v1.6.0",
     "driver": True,
@@ -68,6 +69,7 @@ class Answers:
         self.data |= {"version": "v1.34.3", "api_versions": ["resource.k8s.io/v1"]}
         self.data |= {"namespaces": {"default": {"labels": {}, "annotations": {}}}}
         self.data |= {"nodes": [node()], "kubevirts": [kubevirt()]} | fields
+        self.data.setdefault("nvidia_vms", self.data["gpu_vms"])
 
     def snapshot(self, *_, **__):
         def refuse():

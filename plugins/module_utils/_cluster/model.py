@@ -53,6 +53,7 @@ class ClusterPolicy(TypedDict):
     # The operator's own words, while it is not ready.
     message: str | None
     sandbox: bool
+    default_workload: str
     device_plugin: bool
     plugin_version: str | None
     driver: bool
@@ -161,6 +162,7 @@ class Snapshot(TypedDict):
     claim_templates: list[Stored]
     pull_secrets: list[Stored]
     gpu_vms: dict[str, list[str]]
+    nvidia_vms: dict[str, list[str]]
     gpu_pods: dict[str, GpuPods]
     driver_pods: dict[str, DriverPod]
     ailing_pods: dict[str, list[AilingPod]]

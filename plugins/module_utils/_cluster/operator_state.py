@@ -38,6 +38,7 @@ def _policy(api: Api, kind: str, policy: Json) -> ClusterPolicy:
         "reason": (failure if has_failed else condition(policy, "Ready")).get("reason"),
         "message": failure.get("message") if has_failed else None,
         "sandbox": dig(spec, "sandboxWorkloads.enabled", False),
+        "default_workload": dig(spec, "sandboxWorkloads.defaultWorkload", "container"),
         "device_plugin": dig(spec, "devicePlugin.enabled", is_classic),
         "plugin_version": dig(spec, "sandboxDevicePlugin.version"),
         "driver": dig(spec, "driver.enabled", bool(drivers)),

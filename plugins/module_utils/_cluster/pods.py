@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
 
 from .._nested import Json, dig
 from .api import Api
 from .drain import UNFINISHED
 from .kubevirt_api import GROUP
 from .model import AilingPod, GpuPods, Waiter
-from .resource_names import is_for_pods
+from .resource_names import is_for_pods, is_for_vms
 from .resources import condition, full_name, is_ready, owner_kinds
 
 SERVES_GPUS = re.compile(r"nvidia|gpu|rocm|nfd-worker")
@@ -42,9 +43,24 @@ def read_ailing_pods(api: Api, daemon_sets: list[Json]) -> dict[str, list[Ailing
 
 def read_gpu_vms(api: Api) -> dict[str, list[str]]:
     """By Node, the VMs that hold a GPU or another of its devices."""
+    return _vms_by_node(api, lambda vm: bool(_devices(vm)))
+
+
+def read_nvidia_vms(api: Api) -> dict[str, list[str]]:
+    """Those of them whose device may be an NVIDIA GPU. In a row of their own, people give a card any name."""
+
+    def holds_one(vm: Json) -> bool:
+        names = [each.get("deviceName", "") for each in dig(vm, "spec.domain.devices.gpus", [])]
+        names += filter(is_for_vms, (each.get("deviceName", "") for each in _devices(vm)))
+        return any(not name.startswith(("amd.com/", "intel.com/")) for name in names)
+
+    return _vms_by_node(api, holds_one)
+
+
+def _vms_by_node(api: Api, counts: Callable[[Json], bool]) -> dict[str, list[str]]:
     found = defaultdict(list)
     for vm in api.all_of(GROUP, "virtualmachineinstances"):
-        if _devices(vm) and dig(vm, "status.phase") not in ("Succeeded", "Failed"):
+        if counts(vm) and dig(vm, "status.phase") not in ("Succeeded", "Failed"):
             found[dig(vm, "status.nodeName", "")].append(full_name(vm))
     return dict(found)
 

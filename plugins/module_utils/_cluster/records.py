@@ -17,6 +17,7 @@ OUR_CORDON, THEIR_CORDON = "cordoned", "was_cordoned"
 # What each key must hold, where it is there.
 SHAPES: dict[str, Callable[[Any], bool]] = {
     "gpus": lambda value: _is_mapping_of(value, _is_list_of_texts),
+    "gpu_count": lambda value: isinstance(value, int),
     "replaced_labels": lambda value: _is_mapping_of(value, lambda each: each is None or isinstance(each, str)),
     "added": lambda value: _is_mapping_of(value, lambda each: isinstance(each, dict)),
     "digest": lambda value: isinstance(value, str),

@@ -18,7 +18,7 @@ from .drain import read_occupants
 from .kubevirt_api import read_kubevirts, read_vm_devices
 from .model import LABELS, DaemonSet, DraPlugin, Metadata, Node, Snapshot, Stored
 from .operator_state import CHART_LABEL, read_driver_pods, read_policies
-from .pods import read_ailing_pods, read_gpu_pods, read_gpu_vms, read_waiting
+from .pods import read_ailing_pods, read_gpu_pods, read_gpu_vms, read_nvidia_vms, read_waiting
 from .resources import environment, full_name, image_tag, is_ready
 from .sections import Sections
 
@@ -42,6 +42,7 @@ def read(api: Api, sections: list[str], kubelets: bool) -> Snapshot:
         "vm_devices": lambda: read_vm_devices(api),
         "dra_devices": lambda: read_dra_devices(api),
         "gpu_vms": lambda: read_gpu_vms(api),
+        "nvidia_vms": lambda: read_nvidia_vms(api),
         "gpu_pods": lambda: read_gpu_pods(api),
         "driver_pods": lambda: read_driver_pods(api, daemon_sets()),
         "ailing_pods": lambda: read_ailing_pods(api, daemon_sets()),

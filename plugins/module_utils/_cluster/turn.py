@@ -106,14 +106,14 @@ def make_room(api: Api, name: str) -> None:
         cordon.end(api, name)
 
 
-def finish(api: Api, name: str, seconds: int) -> None:
+def finish(api: Api, name: str, seconds: int, *, driver_is_due: bool = False) -> None:
     """A driver pod that is still starting would lift somebody else's cordon after we have put it back."""
     started = time.monotonic()
     while cordon.record_of(api.get(cordon.path_of(name))).get(records.THEIR_CORDON):
         _keep_cordoned(api, name)
         drivers = [pod for pod in _operand_pods(api, name) if selects(pod, operands.DRIVER_LABEL)]
         waited = time.monotonic() - started
-        is_coming = not drivers and waited < OPERATOR_LAG_SECONDS and _is_due_a_driver(api, name)
+        is_coming = not drivers and waited < OPERATOR_LAG_SECONDS and (driver_is_due or _is_due_a_driver(api, name))
         if waited >= seconds or (all(map(is_ready, drivers)) and not is_coming):
             break
         time.sleep(PAUSE_SECONDS)

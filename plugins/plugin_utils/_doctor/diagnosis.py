@@ -14,7 +14,7 @@ from .._inputs.coerce import nearest
 from .._inputs.variables import ClusterVariables
 from .._plan.host import Gpu, HostPlan
 from .._plan.matching import match_nodes
-from .._plan.nodes import recorded_uses
+from .._plan.nodes import lost_gpus, recorded_uses
 from .._tables.operator import CONTAINER_RESOURCES, NEWEST_PLUGIN
 from .._verify import rollouts
 from .._verify.link import Link
@@ -52,6 +52,9 @@ def diagnose(
 
 def _gone(plan: HostPlan, faults: list[Fault], node: Node | None) -> Iterator[Fault]:
     if node is None or plan["stack"] is None or any(each["finding"]["code"] == "gpu_missing" for each in faults):
+        return
+    if loss := lost_gpus(plan, node):
+        yield fault(loss)
         return
     present = {each["id"] for group in plan["iommu_groups"] for each in group["members"]}
     for pci_id in sorted({pci_id for _, pci_id in recorded_uses(node)} - present):

@@ -13,7 +13,7 @@ from .context import Context, Part
 from .intel import plan_intel
 from .kubevirt import plan_kubevirt
 from .node_labels import plan_labels
-from .nodes import Member
+from .nodes import Member, lost_gpus
 from .scope import AMD, DRA, INTEL, KUBEVIRT, OPERATOR
 
 CHARTS = {OPERATOR: operator.CHART, DRA: dra.CHART, AMD: amd.CHART}
@@ -32,6 +32,7 @@ def plan_cluster(context: Context) -> dict[str, Part]:
         nonlocal plugin
         part, plugin = operator.plan_operator(context)
         holds.hold_outsiders(context, part)
+        holds.label_defaulted_outsiders(context, part)
         part.findings += () if context.dra else dra.leftover_findings(context)
         part.findings += dra.gpu_cluster_findings(context) if context.variables.gpu_cluster else ()
         return part
@@ -91,8 +92,9 @@ def owner_findings(context: Context) -> Iterator[Finding]:
 
 
 def member_findings(context: Context, member: Member) -> Iterator[Finding]:
-    """What the operator demands of a host."""
+    """What its Node's record and the operator demand of a host."""
     host, variables = member.host, context.variables
+    yield from filter(None, [lost_gpus(host, member.node)])
     if OPERATOR not in context.scope.applies:
         return
     yield from sharing.member_findings(context, member)

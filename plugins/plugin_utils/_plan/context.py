@@ -17,6 +17,7 @@ from .._names import is_nvidia
 from .._tables.vendors import PLUGINS
 from . import strangers
 from .nodes import Member, Uses, metadata_change, uses_by_node
+from .placement import Prospect
 from .scope import DRA, KUBEVIRT, OPERATOR, Scope
 from .strangers import Listed, Stranger
 
@@ -56,6 +57,10 @@ class Part:
     # Whether the last labels have to wait until the operator has turned sandboxing on.
     await_sandbox: bool = False
     last_metadata: list[Json] = field(default_factory=list)
+    # Cordoned Nodes that the last labels give a driver pod, which lifts any cordon.
+    keep_cordons: list[Json] = field(default_factory=list)
+    # The rest is no work. This is set by the part that changes the operator.
+    prospect: Prospect | None = None
     # What a teardown leaves on purpose, and why.
     left: list[str] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)

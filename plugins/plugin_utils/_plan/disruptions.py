@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator
 
 from ...module_utils._findings import Finding, error, warning
 from ...module_utils._nested import Json, dig
-from .._tables.operator import WORKLOAD_LABEL, WORKLOAD_VALUES
 from .._words import listed
+from . import placement
 from .context import Context, Part
+from .placement import VFIO_MANAGER, VGPU_MANAGER, Prospect
 from .releases import ReleasePlanner
 
 SUBJECT = "GPU Operator"
@@ -16,13 +18,46 @@ SUBJECT = "GPU Operator"
 OF_EVERY_POD = ("daemonsets", "hostPaths")
 NOT_IN_THE_POD = ("enabled", "upgradePolicy")
 OF_DRIVER = ("gds", "gdrcopy")
+TITLES = {placement.DRIVER: "driver pod", VFIO_MANAGER: "vfio-manager", VGPU_MANAGER: "vGPU manager"}
 
 
 def findings(context: Context, planner: ReleasePlanner, part: Part) -> Iterator[Finding]:
     if part.release:
-        yield from _vfio_manager(context, planner)
         yield from _driver(context, planner)
+        yield from _driver_withdrawn(context, planner)
     yield from _managers(context, part)
+
+
+def prospect(context: Context, planner: ReleasePlanner, part: Part) -> Prospect:
+    if not part.release:
+        return Prospect(placement.of_policy(context.policy))
+    restarted = frozenset(name for name in (VFIO_MANAGER, VGPU_MANAGER) if _restarts(planner, name))
+    return Prospect(placement.of_values(planner.values), restarted)
+
+
+def under_vms(context: Context, parts: dict[str, Part]) -> Iterator[Finding]:
+    """Whatever brings it about, no pod that takes a Node's GPUs may start or stop while a VM has one of them."""
+    coming = next((part.prospect for part in parts.values() if part.prospect), None)
+    if coming is None:
+        return
+    changes = defaultdict(list)
+    for change in (each for part in parts.values() for each in part.metadata + part.last_metadata):
+        changes[change["name"]].append(change)
+    now = placement.of_policy(context.policy)
+    without_nvidia = {each.node["name"] for each in context.members if each.host["gpus"] and not each.nvidia_workload}
+    for node in context.snapshot["nodes"]:
+        name = node["name"]
+        before = now.manager_of(node["labels"])
+        later = coming.placement.manager_of(placement.relabelled(node, changes[name])["labels"])
+        is_disturbed = before != later or later in coming.restarted
+        if is_disturbed and name not in without_nvidia and (vms := context.snapshot["nvidia_vms"].get(name)):
+            verb = "restarts" if before == later else "starts" if later else "stops"
+            pod = TITLES[later or before or ""]
+            message = f"This change {verb} its {pod} on {name}, which would take the GPUs of {listed(vms)}."
+            fix = "Stop those VMs, then run again."
+            if later == placement.DRIVER:
+                fix = f"If {name} is for VMs, say so with gpuready_workload. Otherwise stop those VMs, then run again."
+            yield error("gpu_in_use", SUBJECT, message, fix)
 
 
 def _restarts(planner: ReleasePlanner, component: str, more: tuple[str, ...] = ()) -> bool:
@@ -35,23 +70,20 @@ def _restarts(planner: ReleasePlanner, component: str, more: tuple[str, ...] = (
     return is_new_chart or settings(planner.earlier) != settings(planner.values)
 
 
-def _vfio_manager(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:
-    """Its pod unbinds every GPU when it stops, and again when it starts."""
+def _driver_withdrawn(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:
+    """The switch holds for the whole cluster, and each Node's driver is unloaded at once."""
     policy = context.policy
-    runs = bool(policy and policy["sandbox"] and policy["vfio_manager"])
-    will_run = bool(dig(planner.values, "sandboxWorkloads.enabled") and dig(planner.values, "vfioManager.enabled"))
-    if runs == will_run and not (runs and _restarts(planner, "vfioManager")):
+    if not (policy and policy["driver"]) or dig(planner.values, "driver.enabled"):
         return
-    nodes = [
-        node["name"]
-        for node in context.snapshot["nodes"]
-        if node["labels"].get(WORKLOAD_LABEL) == WORKLOAD_VALUES["passthrough"]
-    ]
-    nodes += [each.node["name"] for each in context.members if each.nvidia_workload == "passthrough"]
-    vms = sorted({vm for name in nodes for vm in context.snapshot["gpu_vms"].get(name, [])})
-    if vms:
-        message = f"This change restarts its vfio-manager, which would take the GPUs of {listed(vms)}."
-        yield error("gpu_in_use", SUBJECT, message, "Stop those VMs, then run again.")
+    driven = sorted(context.snapshot["driver_pods"])
+    members = {member.node["name"] for member in context.members}
+    if others := [name for name in driven if name not in members]:
+        message = f"This change takes its driver from {listed(others)}, which this run gives no other."
+        yield error("owner_conflict", SUBJECT, message, "Take those hosts into the run, and mend their errors.")
+    users = [context.snapshot["gpu_pods"].get(name) for name in driven]
+    if pods := sorted({pod for each in filter(None, users) for pod in (*each["by_resource"], *each["by_claim"])}):
+        message = f"This change takes its driver away under {listed(pods)}."
+        yield error("gpu_in_use", SUBJECT, message, "Stop those pods, then run again.")
 
 
 def _driver(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:

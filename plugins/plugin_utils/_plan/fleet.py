@@ -7,11 +7,13 @@ from functools import cache
 from typing import TypedDict
 
 from ...module_utils._cluster.model import HelmInfo, Node, Snapshot
+from ...module_utils._cluster.operands import DRIVER_LABEL
 from ...module_utils._findings import Finding, Refusal, errors
 from ...module_utils._nested import Json
 from .._dra import modes
 from .._inputs.variables import ClusterVariables
-from . import dra, permissions, reboots
+from .._tables.operator import UPGRADE_DONE, UPGRADE_LABEL
+from . import disruptions, dra, permissions, reboots
 from .cluster import CHARTS, USER_VALUES, member_findings, owner_findings, plan_cluster, variable_findings
 from .context import Cluster, Context, Part, require
 from .host import HostPlan
@@ -24,6 +26,7 @@ from .teardown import plan_teardown
 from .turns import Turn, TurnPlanner
 
 FRESH_SECONDS = 120
+NO_WORK = ("prospect", "left", "findings")
 
 
 class FleetPlan(TypedDict):
@@ -240,20 +243,21 @@ class FleetPlanner:
 
     def _plan_cluster(self, snapshot: Snapshot, nodes: dict[str, Node]) -> list[Finding]:
         if self._scope.removes:
-            return self._take(plan_teardown(self._context(self._sound_hosts(), snapshot, nodes)), snapshot)
+            context = self._context(self._sound_hosts(), snapshot, nodes)
+            parts = plan_teardown(context)
+            return [*self._take(parts, snapshot), *disruptions.under_vms(context, parts)]
         # A refused host takes no part in the work, but what it will need of the cluster is checked now.
         everyone = self._context([host for host in self._hosts if host["gpus"]], snapshot, nodes)
         for member in everyone.members:
             self._add(list(member_findings(everyone, member)))
         context = self._context(self._sound_hosts(), snapshot, nodes)
         parts = plan_cluster(context)
-        findings = list(owner_findings(everyone))
+        findings = [*owner_findings(everyone), *disruptions.under_vms(context, parts)]
         if len(self._sound_hosts()) < len(self._hosts):
             findings += _errors_in(plan_cluster(everyone))
         findings += self._rehearse_first_move(snapshot, nodes)
-        if OPERATOR in parts and context.sandboxed:
-            theirs = (node for node in snapshot["nodes"] if node["cordoned"] and not is_in_turn(node))
-            self._plan["cordoned"] = [node["name"] for node in theirs if not serves(node)]
+        if OPERATOR in parts:
+            self._plan["cordoned"] = [node["name"] for node in snapshot["nodes"] if _may_lose_cordon(node)]
         if OPERATOR in parts and not errors(parts[OPERATOR].findings):
             releases = CHARTS[OPERATOR].releases(self._helm())
             self._plan["release_is_fresh"] = any(each["age_seconds"] < FRESH_SECONDS for each in releases)
@@ -270,7 +274,7 @@ class FleetPlanner:
     def _take(self, parts: dict[str, Part], snapshot: Snapshot) -> list[Finding]:
         for role, part in parts.items():
             self._plan["left"] += part.left
-            if work := {key: value for key, value in vars(part).items() if value and key not in ("findings", "left")}:
+            if work := {key: value for key, value in vars(part).items() if value and key not in NO_WORK}:
                 self._plan["work"][role] = work
         return [*(finding for part in parts.values() for finding in part.findings), *self._try_out(parts, snapshot)]
 
@@ -288,6 +292,13 @@ class FleetPlanner:
                 self._cluster.require(list(needed.values()))
         except Refusal as refusal:
             yield refusal.finding
+
+
+def _may_lose_cordon(node: Node) -> bool:
+    """The operator lifts the cordons of its own upgrade itself."""
+    is_upgrading = node["labels"].get(UPGRADE_LABEL, "") not in ("", UPGRADE_DONE)
+    has_driver = serves(node) and node["labels"].get(DRIVER_LABEL) == "true"
+    return node["cordoned"] and not (is_in_turn(node) or is_upgrading or has_driver)
 
 
 def _errors_in(parts: dict[str, Part]) -> list[Finding]:

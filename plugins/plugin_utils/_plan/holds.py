@@ -7,11 +7,13 @@ from ...module_utils._cluster.model import ClusterPolicy, Node, Snapshot
 from ...module_utils._findings import error, warning
 from .._inputs.variables import ClusterVariables
 from .._names import is_nvidia
-from .._tables.operator import NFD_LABELS, PRESENT_LABEL, WORKLOAD_LABEL, WORKLOAD_VALUES
+from .._tables.operator import NFD_LABELS, PRESENT_LABEL, WORKLOAD_LABEL
 from .._words import listed
+from . import placement
 from .context import Context, Part
 from .host import HostPlan
 from .nodes import metadata_change, recorded_uses
+from .strangers import has_gpus
 
 SUBJECT = "GPU Operator"
 
@@ -24,15 +26,7 @@ def binds_nvidia(host: HostPlan, variables: ClusterVariables) -> bool:
 
 def would_unbind(policy: ClusterPolicy | None, node: Node) -> bool:
     """Whether the Node gets a driver pod or a vGPU manager. Each begins by taking every NVIDIA GPU off vfio-pci."""
-    labels = node["labels"]
-    if policy is None or (operands.is_held(labels) and policy["kind"] == "ClusterPolicy"):
-        return False
-    workload = labels.get(WORKLOAD_LABEL) if policy["sandbox"] else None
-    if workload == WORKLOAD_VALUES["passthrough"]:
-        return False
-    if workload == WORKLOAD_VALUES["vgpu"]:
-        return policy["vgpu_manager"]
-    return policy["driver"] and labels.get(operands.DRIVER_LABEL) not in ("false", "pre-installed")
+    return placement.of_policy(policy).manager_of(node["labels"]) in (placement.DRIVER, placement.VGPU_MANAGER)
 
 
 def has_sandboxed(snapshot: Snapshot) -> bool:
@@ -70,6 +64,19 @@ def hold_outsiders(context: Context, part: Part) -> None:
         message = f"A GPUCluster cannot be kept off {listed(undiscovered)}, and would take the GPUs of its VMs."
         fix = "Install Node Feature Discovery first, or take those hosts into the run."
         part.findings.append(error("gpu_in_use", SUBJECT, message, fix))
+
+
+def label_defaulted_outsiders(context: Context, part: Part) -> None:
+    """A starting operator takes a Node without the label for one for pods, until it has read its default."""
+    policy = context.policy
+    if not (part.release and policy and policy["sandbox"]) or policy["default_workload"] == placement.FOR_PODS:
+        return
+    members = {member.node["name"] for member in context.members}
+    for node in context.snapshot["nodes"]:
+        if node["name"] not in members and WORKLOAD_LABEL not in node["labels"] and has_gpus(node):
+            current = placement.relabelled(node, part.metadata)
+            labels = {WORKLOAD_LABEL: policy["default_workload"]}
+            part.metadata += filter(None, [metadata_change("nodes", node["name"], current, labels, {})])
 
 
 def _outside_for_vms(context: Context) -> list[Node]:

@@ -68,6 +68,8 @@ class HostPlan(TypedDict):
     root: str
     iommu_groups: list[Group]
     gpus: list[Gpu]
+    # Whether gpuready_gpu_count says how many it should have.
+    has_gpu_count: bool
     nvidia_left_out: list[str]
     wrong_vendors: str | None
     host_nvidia_driver: bool
@@ -113,6 +115,7 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
         "root": variables.root,
         "iommu_groups": [],
         "gpus": [],
+        "has_gpu_count": variables.gpu_count is not None,
         "nvidia_left_out": [],
         "wrong_vendors": None,
         "host_nvidia_driver": False,

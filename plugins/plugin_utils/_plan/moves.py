@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils._cluster.model import Node
-from .._tables.operator import MIG_LABEL, MIG_OFF, VGPU_LABEL, WORKLOAD_LABEL, WORKLOAD_VALUES
+from .._tables.operator import MIG_LABEL, MIG_OFF, VGPU_LABEL
 from . import sharing
 from .host import HostPlan
 from .nodes import Member, Uses, recorded_uses, replaced_labels, serves
+from .strangers import shown_workload
 
 
 def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
@@ -17,9 +18,8 @@ def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
     member = Member(host, node, live=True)
     earlier, wanted = recorded_uses(node), told_apart(member.uses)
     if not earlier and member.nvidia_workload and serves(node):
-        label = node["labels"].get(WORKLOAD_LABEL, "container")
-        workloads = [use for use, value in WORKLOAD_VALUES.items() if value == label]
-        earlier = {(use, gpu["id"]) for use in workloads for gpu in host["gpus"] if gpu["vendor"] == "nvidia"}
+        use = shown_workload(node) or "container"
+        earlier = {(use, gpu["id"]) for gpu in host["gpus"] if gpu["vendor"] == "nvidia"}
     return not {pci_id for _, pci_id in told_apart(earlier) - wanted}.isdisjoint(pci_id for _, pci_id in wanted)
 
 

@@ -13,7 +13,7 @@ from .._tables.dra import NODE_LABEL
 from .._tables.vendors import PLUGINS
 from . import holds, mig_mode, sharing
 from .context import Context, Part
-from .nodes import Member, after, is_in_service, metadata_change, replaced_labels, serves
+from .nodes import GPU_COUNT, Member, after, is_in_service, metadata_change, replaced_labels, serves
 from .scope import DRA, OPERATOR
 from .strangers import RELEASED
 
@@ -22,7 +22,9 @@ def plan_labels(context: Context, part: Part, *, operator_changes: bool) -> None
     for member in context.members:
         node = member.node
         early, late = _stages(context, member, operator_changes=operator_changes)
-        first = _change(node, early, {"gpus": _recorded(member), RELEASED: False})
+        is_bound_by_others = member.nvidia_workload == "passthrough" and context.variables.vfio_owner != "host"
+        count = len(member.host["gpus"]) if is_bound_by_others else None
+        first = _change(node, early, {"gpus": _recorded(member), GPU_COUNT: count, RELEASED: False})
         last = _change(after(node, first), late, {})
         part.metadata += filter(None, [first])
         part.last_metadata += filter(None, [last])

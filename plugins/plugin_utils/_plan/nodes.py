@@ -8,14 +8,18 @@ from dataclasses import dataclass
 from ...module_utils._cluster import operands, records, resource_names
 from ...module_utils._cluster.labels import relabelled
 from ...module_utils._cluster.model import Metadata, Node, Snapshot
+from ...module_utils._findings import Finding, error
 from ...module_utils._nested import Json
 from .._names import is_nvidia
 from .._tables.dra import NODE_LABEL
+from .gpu_count import how_to_accept
 from .host import HostPlan
 
 # What GPUs are used for: pairs of workload and vendor:device id. vGPU by SR-IOV counts as a workload of its own.
 Uses = set[tuple[str, str]]
 SRIOV = "vgpu_sriov"
+# In the record of a passthrough Node whose host binds nothing, and so has no record of its cards.
+GPU_COUNT = "gpu_count"
 
 
 @dataclass
@@ -44,6 +48,14 @@ def record_of(node: Node) -> Json:
 
 def recorded_uses(node: Node) -> Uses:
     return {(workload, pci_id) for workload, ids in record_of(node).get("gpus", {}).items() for pci_id in ids}
+
+
+def lost_gpus(host: HostPlan, node: Node) -> Finding | None:
+    expected, found = record_of(node).get(GPU_COUNT, 0), len(host["gpus"])
+    if found >= expected or host["has_gpu_count"] or host["workload"] != "passthrough":
+        return None
+    message = f"Its Node's record has {expected} GPUs for VMs, but the host shows {found}."
+    return error("gpu_missing", host["name"], message, how_to_accept(found))
 
 
 def is_in_turn(node: Node) -> bool:

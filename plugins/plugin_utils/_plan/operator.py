@@ -43,6 +43,7 @@ CHART = Chart(
     plain_secret_names=True,
     borrows=("resource.nvidia.com",),
     decided_by=DECIDED_BY,
+    may_be_on=("sandboxWorkloads.enabled",),
 )
 VGPU_IMAGE_FIX = (
     "Build one from your licensed host driver, with the folder vgpu-manager of NVIDIA/gpu-driver-container, and push "
@@ -74,6 +75,7 @@ def plan_operator(context: Context) -> tuple[Part, Version]:
     earlier = planner.earlier if planner.current else None
     part.reapply += sharing.unapplied_profiles(context, earlier, planner.values, planner.namespace)
     part.findings += disruptions.findings(context, planner, part)
+    part.prospect = disruptions.prospect(context, planner, part)
     part.findings += _kept_for_strangers(context, owners)
     plugin = _versions.in_force(operator.PLUGIN_SINCE, planner.version)
     return part, _plugin(dig(planner.values, "sandboxDevicePlugin.version")) or plugin or operator.NEWEST_PLUGIN

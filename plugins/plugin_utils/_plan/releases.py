@@ -44,6 +44,8 @@ class Chart:
     borrows: tuple[str, ...] = ()
     # Values that follow from a variable, so that each thing has one owner.
     decided_by: Mapping[str, str] = field(default_factory=dict)
+    # Those of them that the user may turn on all the same.
+    may_be_on: tuple[str, ...] = ()
 
     def releases(self, helm: HelmInfo) -> list[Release]:
         return [each for each in helm["releases"] if name_and_version(each["chart"])[0] in self.names]
@@ -137,7 +139,8 @@ class ReleasePlanner:
 
     def _clash(self, paths: list[str]) -> Finding:
         """A value that follows from a variable cannot be given directly."""
-        decided_by = self._chart.decided_by
+        already_on = {path for path in self._chart.may_be_on if dig(self.earlier, path)}
+        decided_by = {path: name for path, name in self._chart.decided_by.items() if path not in already_on}
         variables = sorted({decided_by[path] for path in paths if path in decided_by})
         free = [path for path in paths if path not in decided_by]
         steps = [f"make {' and '.join(variables)} agree with it"] if variables else []

@@ -1,4 +1,4 @@
-"""GPU Nodes that are outside the run and have no record of ours. What they are for is unknown, not nothing."""
+"""GPU Nodes that are outside the run and that no record of ours explains. What they are for is unknown, not nothing."""
 
 from __future__ import annotations
 
@@ -44,9 +44,15 @@ def find(nodes: list[Node], members: Collection[str], listed: list[Listed]) -> l
             strangers.append(Stranger(host["name"], None, host["workload"]))
     for node in nodes:
         name = node["name"]
-        if name in members or recorded_uses(node) or record_of(node).get(RELEASED):
+        if name in members:
             continue
-        shown = _shown_workload(node)
+        if recorded_uses(node) or record_of(node).get(RELEASED):
+            # Somebody may have given it to VMs since.
+            labelled = BY_LABEL.get(node["labels"].get(WORKLOAD_LABEL, ""), "container")
+            if labelled != "container" and all(use == "container" for use, _ in recorded_uses(node)):
+                strangers.append(Stranger(name, node, labelled))
+            continue
+        shown = shown_workload(node)
         if name in stated or shown or has_gpus(node):
             # Either sign of VMs counts: the inventory says what it is to be, and the Node what it still is.
             signs = [each for each in (shown, stated.get(name)) if each]
@@ -64,7 +70,7 @@ def has_gpus(node: Node) -> bool:
     return is_labelled or (serves(node) and any(map(resource_names.is_gpu, offered)))
 
 
-def _shown_workload(node: Node) -> str | None:
+def shown_workload(node: Node) -> str | None:
     """That it offers GPUs to pods says nothing: the operator does that with any Node that has lost its labels."""
     offered = [name for name, count in node["allocatable"].items() if count]
     if any(map(resource_names.is_vgpu, offered)):

@@ -12,13 +12,14 @@ from ...module_utils._nested import Json
 from .._tables.kubevirt import HOST_DEVICES_GATE
 from .._tables.vendors import PLUGINS
 from .._words import listed
-from . import claims, mig_mode, stored
+from . import claims, mig_mode, placement, stored
 from .cluster import CHARTS
 from .context import OWNER, Context, Part, require, running
 from .kubevirt import added_by_us, our_names_in_use, plan_kubevirt, record_request
-from .nodes import metadata_change
+from .nodes import GPU_COUNT, after, is_in_turn, metadata_change
 from .operator import installed_plugin
-from .scope import KUBEVIRT
+from .placement import DRIVER, Prospect
+from .scope import KUBEVIRT, OPERATOR
 from .strangers import RELEASED, has_gpus
 
 
@@ -30,9 +31,16 @@ def plan_teardown(context: Context) -> dict[str, Part]:
     shared = Part(left=[f"The releases and namespaces, for {listed(staying)}."]) if staying else _shared(context)
     for member in context.members:
         mig_mode.plan_turning_off(context.snapshot, member.host, member.node, shared)
+    now = placement.of_policy(context.policy)
+    shared.prospect = shared.prospect or Prospect(now)
     # With the last Node go the holds and marks on those outside the run too.
     for node in [member.node for member in context.members] if staying else context.snapshot["nodes"]:
-        fields = {"gpus": None, RELEASED: bool(staying) and has_gpus(node)}
+        fields = {"gpus": None, GPU_COUNT: None, RELEASED: bool(staying) and has_gpus(node)}
+        later = after(node, _restored("nodes", node["name"], node, fields))
+        gains_driver = now.manager_of(node["labels"]) != DRIVER == shared.prospect.placement.manager_of(later["labels"])
+        if gains_driver and has_gpus(node) and node["cordoned"] and not is_in_turn(node):
+            fields[records.THEIR_CORDON] = True
+            shared.keep_cordons.append({"name": node["name"]})
         shared.last_metadata += filter(None, [_restored("nodes", node["name"], node, fields)])
     return {KUBEVIRT: _kubevirt(context, everything=not staying), "teardown": shared}
 
@@ -56,6 +64,7 @@ def _shared(context: Context) -> Part:
             where = f"{release['namespace']}/{release['name']}"
             if chart.mark(release) and not chart.was_taken_over(release):
                 part.uninstall.append({"name": release["name"], "namespace": release["namespace"]})
+                part.prospect = Prospect(placement.NO_OPERATOR) if chart is CHARTS[OPERATOR] else part.prospect
             else:
                 in_use.add(release["namespace"])
                 part.left.append(f"The Helm release {where}: someone else installed it.")

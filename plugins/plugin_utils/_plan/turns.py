@@ -43,8 +43,9 @@ class TurnPlanner:
     def plan(self, host: HostPlan, node: Node, *, rebooting: bool) -> Outlook:
         is_moving = self._scope.cluster and moves.is_moving(host, node, self._variables.vfio_owner)
         changes = is_moving or (self._manages_operator and moves.is_divided_anew(host, node))
-        is_leaving = host["absent"] and self._scope.cluster and bool(recorded_uses(node))
-        if (changes or is_leaving) and (vms := self._snapshot["gpu_vms"].get(node["name"])):
+        is_torn_down = host["absent"] and self._scope.cluster
+        is_leaving = is_torn_down and bool(recorded_uses(node))
+        if (changes or is_torn_down) and (vms := self._snapshot["gpu_vms"].get(node["name"])):
             return Outlook(findings=[_in_use(host, vms, "Stop those VMs, then run again.")])
 
         comes_live = rebooting or host["live"] or (self._gives_turns and host["comes_live"])

@@ -79,6 +79,12 @@ class StandInHelm:
             self._rendering[rest[0]] = (verb, *rest)
         return real_helm((verb, *rest), data, self._home)
 
+    def install(self, name, chart, values):
+        """As somebody else would, into the namespace of that name."""
+        self._rendering[name] = ("template", name, str(chart), f"--namespace={name}", "--values=-")
+        self._upgrade(name, chart, name, values)
+        self._settle()
+
     def _listed(self):
         for name, release in self.releases.items():
             known = {key: release[key] for key in ("namespace", "chart")}
