@@ -3,7 +3,7 @@
 import json
 import sys
 
-from tests.rig.platforms import COMMANDS
+from tests.rig.toolchain import CHECKOUT
 
 RELEASES = {
     "apt-get": 'ID=debian\nVERSION_ID="13"\n',
@@ -28,7 +28,8 @@ class Software:
         self._load_driver()
 
     def add_command(self, name):
-        script = f'#!/bin/sh\nSTAND_IN={name} exec {sys.executable} -IS {COMMANDS}/software.py "$@"\n'
+        program = f"{sys.executable} -PSm tests.rig.stand_ins.commands.software"
+        script = f'#!/bin/sh\nSTAND_IN={name} PYTHONPATH={CHECKOUT} exec {program} "$@"\n'
         self.host.write(f"usr/sbin/{name}", script, 0o755)
 
     @property

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.rig import layouts
-from tests.rig.stand_ins.commands.software import SETTINGS
+from tests.rig.stand_ins.commands.services import SETTINGS
 from tests.unit.kills import kill_points
 from tests.unit.software_host import BUSY, CONFIG, DAEMON, SoftwareHost
 

@@ -14,9 +14,9 @@ from .._cdi import read_registry
 from .._engines.changes import plan_engines
 from .._inputs.variables import ClusterVariables, HostVariables
 from .._plan import gpu_count
+from .._plan.cdi_spec import KIND
 from .._plan.host import HostPlan, Reading
 from .._plan.kernel_args import DISABLING, ENABLING
-from .._plan.toolkit import KIND
 from .._tables.vendors import PLUGINS
 from .._verify.bound import bound
 from .faults import Fault, fault

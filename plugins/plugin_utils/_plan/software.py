@@ -9,8 +9,9 @@ from ...module_utils._host.facts import Facts
 from ...module_utils._software.facts import Software
 from .._engines.changes import CHOOSE_ANOTHER_DEFAULT, EnginePlan, plan_engines
 from .._inputs.variables import ClusterVariables, HostVariables
-from . import driver_services, toolkit
+from . import cdi_spec, driver_services, toolkit
 from .driver import DriverPlanner
+from .engines import plan_engine_changes, plan_smoke_test
 from .scope import DRIVER, TOOLKIT, Scope
 from .step import Step
 
@@ -50,10 +51,10 @@ def plan_software(
     if wanted:
         engines = plan_engines(host, software, variables, wanted=True)
         steps["toolkit"] = toolkit.plan_packages(host, facts, software, variables)
-        steps["cdi"] = toolkit.plan_spec(host, software, engines, driver)
-        steps["engines"] = toolkit.plan_engine_changes(host, software, variables, engines, wanted=True)
+        steps["cdi"] = cdi_spec.plan_spec(host, software, engines, driver)
+        steps["engines"] = plan_engine_changes(host, software, variables, engines, wanted=True)
         if variables.smoke_test and TOOLKIT in scope.applies:
-            steps["smoke_test"] = toolkit.plan_smoke_test(host, variables, engines, driver)
+            steps["smoke_test"] = plan_smoke_test(host, variables, engines, driver)
     elif not ids and variables.workload != "container":
         # With nvidia as its default runtime and no GPU, an engine would start no container at all.
         engines = plan_engines(host, software, variables, wanted=False)
@@ -71,8 +72,8 @@ def _restoring(
     with_packages: bool,
 ) -> dict[str, Step]:
     return {
-        "cdi": toolkit.plan_spec_removal(facts, software, with_packages=with_packages),
-        "engines": toolkit.plan_engine_changes(host, software, variables, engines, wanted=False),
+        "cdi": cdi_spec.plan_spec_removal(facts, software, with_packages=with_packages),
+        "engines": plan_engine_changes(host, software, variables, engines, wanted=False),
     }
 
 

@@ -1,0 +1,83 @@
+"""Stand-ins for systemctl, NVIDIA's tools and the container engines."""
+
+import json
+
+from tests.rig.stand_ins.commands.command import FABRIC, LIBRARY, Command, Failure
+
+# What each unit reads when it starts.
+SETTINGS = {
+    "docker.service": "etc/docker/daemon.json",
+    "containerd.service": "etc/containerd/config.toml",
+    "nvidia-fabricmanager.service": FABRIC,
+}
+
+
+class ServiceCommand(Command):
+    def systemctl(self):
+        verb, name = self.words[0], self.words[-1]
+        unit = self.state["units"].get(name, ["not-found", "inactive"])
+        if verb in ("is-enabled", "is-active"):
+            self.lines.append(unit[verb == "is-active"])
+        elif verb == "show":
+            self.lines += ["MainPID=0", f"ExecStart={{ path=x ; argv[]=x {self.state['arguments'].get(name, '')} ; }}"]
+        elif verb != "reset-failed":
+            self.log(*self.words)
+            unit[0] = {"enable": "enabled", "mask": "masked", "unmask": "disabled"}.get(verb, unit[0])
+            if verb == "stop":
+                unit[1] = "inactive"
+            elif verb == "restart":
+                settings = self.read(SETTINGS[name]) if name in SETTINGS else None
+                self.state["started_with"][name] = settings
+                fails = self.state["fails_with"] and self.state["fails_with"] in (settings or "")
+                unit[1] = "failed" if fails else "active"
+
+    def nvidia_ctk(self):
+        version = self.packages.get("nvidia-container-toolkit-base", "").partition("-")[0]
+        if not version:
+            raise Failure("nvidia-ctk: not found")
+        if "--version" in self.arguments:
+            self.lines.append(f"NVIDIA Container Toolkit CLI version {version}")
+            return
+        self.log(self.name, *self.words)
+        driver = self.read("sys/module/nvidia/version").strip()
+        flags = self.variables.get("NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS", "")
+        old = "no-additional-gids" in flags or version < "1.19"
+        devices = {"all": self.nodes(), **{f"GPU-{node}": [node] for node in self.nodes()}}
+        edits = {name: {"deviceNodes": [{"path": f"/dev/{node}"} for node in each]} for name, each in devices.items()}
+        spec = {"cdiVersion": "0.5.0" if old else "0.7.0", "kind": "nvidia.com/gpu"}
+        spec["devices"] = [{"name": name, "containerEdits": each} for name, each in edits.items()]
+        spec["containerEdits"] = {"mounts": [{"hostPath": f"/usr/lib64/libnvidia-ml.so.{driver}"}]}
+        self.lines.append(json.dumps(spec))
+
+    def modprobe(self):
+        self.put("sys/module/nvidia/version", (self.root / LIBRARY).readlink().name.partition(".so.")[2])
+        self.put("dev/nvidia0", "")
+
+    def nvidia_smi(self):
+        self.lines += [f"GPU-{node}, [N/A]" for node in self.nodes()]
+
+    def engine(self):
+        if "--version" in self.arguments:
+            self.lines.append(f"{self.name} version {self.state['engines'][self.name]}")
+        elif self.name in ("containerd", "crio"):
+            self.dump()
+
+    def dump(self):
+        # Importing it takes longer than most commands do.
+        import tomllib
+
+        settings = {}
+        for path in sorted(self.root.glob(f"etc/{self.name}/**/*.*")):
+            if path.is_file():
+                settings |= dotted(tomllib.loads(path.read_text(errors="replace")))
+        if self.name == "containerd" and self.state["engines"][self.name] < "2" and "runtimes" not in str(settings):
+            built_in = {"containerd": {"runtimes": {"runc": {"runtime_type": "io.containerd.runc.v2"}}}}
+            settings |= dotted({"plugins": {"io.containerd.grpc.v1.cri": built_in}})
+        self.lines += [f"{keys} = {json.dumps(value)}" for keys, value in settings.items()]
+
+
+def dotted(table, start=""):
+    found = {}
+    for key, value in table.items():
+        found |= dotted(value, f'{start}"{key}".') if isinstance(value, dict) else {f'{start}"{key}"': value}
+    return found
