@@ -67,12 +67,15 @@ class ActionModule(HostAction):
     def _work(self) -> None:
         special = {"engines": self._engines, "smoke_test": self._smoke_test, "minikube": self._minikube}
         special["iommu"] = self._kernel_args
+        rehearsals = self.task_vars[HOST].get("rehearsals", {})
         for step in ORDER[self.host_variables()[0].state]:
             work = self._plan["work"].get(step)
             if work is None or errors(self._plan["findings"]):
                 continue
             if step in special:
                 special[step](work)
+            elif step in rehearsals and self._task.check_mode:
+                self._diff += rehearsals[step]
             else:
                 self._diff += self.on_host(MODULES[step], work)["diff"]
             if step in REPLANNED_AFTER and not self._task.check_mode:

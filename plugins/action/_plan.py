@@ -21,6 +21,8 @@ from ..plugin_utils._words import listed
 
 # Under these, hosts do not wait for each other.
 UNORDERED_STRATEGIES = ("free", "host_pinned")
+# Warnings of what the work does, which a plan that is made after it no longer has.
+LASTING = ("node_held", "reload_takes_gpus")
 
 
 class ActionModule(Action):
@@ -80,12 +82,12 @@ def _host_plans(hosts: list[Json]) -> list[HostPlan]:
 
 
 def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:
-    """The hosts' earlier errors and holds, and an error for each whose turn never came."""
+    """The hosts' earlier errors and lasting warnings, and an error for each whose turn never came."""
     findings, deferred = [], set(earlier["deferred"])
     for host in hosts:
         name = host["plan"]["name"]
         known = earlier["host_findings"][name]
-        findings += errors(known) or [each for each in known if each["code"] == "node_held"]
+        findings += errors(known) or [each for each in known if each["code"] in LASTING]
         if name in deferred and not host["rebooted"]:
             message = "It was left as it is, because an earlier host did not come back as planned."
             findings.append(error("rollout_halted", name, message, "Mend that host, then run again."))

@@ -39,7 +39,7 @@ def main() -> None:
         if software or was_changed(machine, facts):
             from ..module_utils._software.facts import read_software
 
-            result["software"] = read_software(machine, facts["kernel"], users)
+            result["software"] = read_software(machine, users)
         if minikube:
             from ..module_utils._minikube.profile import Profile
 

@@ -12,10 +12,11 @@ extends_documentation_fragment: gpuready.fleet.root
 options:
   name: {description: The set of packages., type: str, choices: [driver, toolkit], required: true}
   request: {description: "What to install. Without it, what we did to the set is taken back.", type: dict}
-  headers: {description: Packages to install ahead of all others., type: list, elements: str, default: []}
+  support: {description: What the driver needs for the kernels., type: dict}
 """
 
 from ..module_utils._host.module import on_host
+from ..module_utils._software.manager import PackageProblem
 from ..module_utils._software.packages import PackageSet
 
 
@@ -23,20 +24,21 @@ def main() -> None:
     options = {
         "name": {"type": "str", "choices": ["driver", "toolkit"], "required": True},
         "request": {"type": "dict"},
-        "headers": {"type": "list", "elements": "str", "default": []},
+        "support": {"type": "dict"},
     }
     with on_host(options, writes=True) as (module, machine):
-        name, request, headers = (module.params[key] for key in options)
+        name, request, support = (module.params[key] for key in ("name", "request", "support"))
         packages = PackageSet(machine, name)
-        if request:
-            names = [f"{each} {version}".strip() for each, version in request["packages"].items()]
-            summary = f"From {request['repository']['url']}: {', '.join(headers + names + request['matching'])}"
-            if not module.check_mode:
-                packages.install(request, headers)
-        else:
-            summary = packages.describe_removal()
-            if not module.check_mode:
-                packages.remove()
+        try:
+            if request:
+                lines = packages.rehearse(request, support) if module.check_mode else packages.install(request, support)
+                summary = "\n  ".join([f"The {name}'s packages:", *(lines or ["only their pins, holds or modules"])])
+            else:
+                summary = packages.describe_removal()
+                if not module.check_mode:
+                    packages.remove()
+        except PackageProblem as problem:
+            module.exit_json(problem=problem.finding)
         module.exit_json(changed=True, diff=[{"prepared": summary}])
 
 

@@ -82,6 +82,8 @@ class HostAction(Action):
             raise Refusal(
                 "host_unreachable", self.name, message, "Check the connection and privilege escalation."
             ) from None
+        if finding := result.get("problem"):
+            raise Refusal.of(finding | {"subject": self.name})
         if result.get("failed"):
             raise Refusal(
                 code, self.name, " ".join(f"{result.get('msg')} {result.get('module_stderr', '')}".split()), fix

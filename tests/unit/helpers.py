@@ -28,7 +28,7 @@ def variables(kind, **values):
 def plan(host, scope="site", **values):
     values = {"workload": "passthrough"} | values
     facts, machine = facts_of(host), Machine(str(host.root))
-    software = read_software(machine, facts["kernel"], []) if (host.root / "run.json").exists() else None
+    software = read_software(machine, []) if (host.root / "run.json").exists() else None
     return plan_host(
         host.root.name,
         {"facts": facts, "software": software, "minikube": None},

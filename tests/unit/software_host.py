@@ -102,7 +102,7 @@ class SoftwareHost:
 
     def _plan(self, wishes, cluster):
         facts = self._facts | {"state": state.load(self.machine), "undone": state.load_undone(self.machine)}
-        software = across_the_wire(read_software(self.machine, facts["kernel"], []))
+        software = across_the_wire(read_software(self.machine, []))
         steps = plan_software("host", facts, software, ["10de:2330"], wishes, cluster, SCOPES["hosts"])
         findings = [finding for step in steps.values() for finding in step.findings + step.blockers]
         assert codes(findings) == [], findings
@@ -120,7 +120,7 @@ class SoftwareHost:
         elif name == "cdi":
             machine.write(cdi.restored(machine, work["orphan"]))
         elif "request" in work:
-            PackageSet(machine, name).install(work["request"], work.get("headers", []))
+            PackageSet(machine, name).install(work["request"], work.get("support"))
         else:
             PackageSet(machine, name).remove()
 

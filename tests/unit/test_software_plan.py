@@ -4,7 +4,7 @@ import pytest
 
 from plugins.module_utils._host.machine import Machine
 from plugins.module_utils._software.cdi import read_specs
-from plugins.module_utils._software.driver import SECURE_BOOT
+from plugins.module_utils._software.secure_boot import SECURE_BOOT
 from plugins.plugin_utils._cdi import read_registry
 from tests.rig import layouts
 from tests.rig.software import Software

@@ -12,11 +12,20 @@ from .cmdline import split
 @dataclass
 class Entry:
     names: list[str] = field(default_factory=list)
+    image: str | None = None
     args: list[str] | None = None
     children: list[Entry] = field(default_factory=list)
 
 
 def default_args(machine: Machine, folder: str) -> list[str] | None:
+    return _default_entry(machine, folder).args
+
+
+def default_image(machine: Machine, folder: str) -> str | None:
+    return _default_entry(machine, folder).image
+
+
+def _default_entry(machine: Machine, folder: str) -> Entry:
     text = machine.read(f"{folder}/grub.cfg") or ""
     entry = _parse(text)
     for step in _default(text, machine.read(f"{folder}/grubenv") or "").split(">"):
@@ -25,7 +34,7 @@ def default_args(machine: Machine, folder: str) -> list[str] | None:
         entry = next(iter(chosen or entry.children), entry)
     while entry.children:
         entry = entry.children[0]
-    return entry.args
+    return entry
 
 
 def _default(text: str, environment: str) -> str:
@@ -51,5 +60,6 @@ def _parse(text: str) -> Entry:
         elif line == "}" and len(blocks) > 1:
             blocks.pop()
         elif re.match(r"linux(efi|16)?\s", line) and blocks[-1].args is None:
+            blocks[-1].image = split(line)[1]
             blocks[-1].args = split(line)[2:]
     return blocks[0]

@@ -9,7 +9,10 @@ from typing import TypedDict
 from .._host import state
 from .._host.edits import Edits
 from .._host.machine import File, Files, Machine
+from .._host.pci import DEVICES
 from . import traces
+from .kernels import Kernel, has_dkms_source, next_kernel, read_kernels
+from .secure_boot import rejects_own_modules
 from .settings import edited, read_settings
 from .units import Unit, restart_marker
 
@@ -25,8 +28,9 @@ FREE_MODULES = ["nouveau", "nova_core"]
 FABRIC_MANAGER, IMEX = "nvidia-fabricmanager.service", "nvidia-imex.service"
 SETTINGS = {FABRIC_MANAGER: "/usr/share/nvidia/nvswitch/fabricmanager.cfg", IMEX: "/etc/nvidia-imex/config.cfg"}
 IMEX_PEERS = "/etc/nvidia-imex/nodes_config.cfg"
-SECURE_BOOT = "/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
-SIGNING_KEYS = ("/var/lib/dkms/mok.pub", "/var/lib/shim-signed/mok/MOK.der")
+# On an HGX B200, Fabric Manager reaches the switches through this module, and does not load it itself.
+UMAD, UMAD_AT_BOOT = "ib_umad", "/etc/modules-load.d/gpuready-nvlink.conf"
+MELLANOX = "0x15b3"
 
 
 class Service(TypedDict):
@@ -40,14 +44,17 @@ class DriverFacts(TypedDict):
     installed: str | None
     loaded: str | None
     open_modules: bool | None
-    # Whether the running kernel has the module, and what is needed to build it.
-    built: bool
-    headers: bool
+    kernels: dict[str, Kernel]
+    next_kernel: str | None
+    # Whether DKMS builds its module on this host.
+    by_dkms: bool
     free_driver_loaded: bool
     # Whether Secure Boot would reject a module that is built here.
     rejects_own_modules: bool
     # The switches of an HGX B200 are not on the PCI bus.
     nvlink5: bool
+    umad_loaded: bool
+    umad_at_boot: bool
     services: dict[str, Service]
     imex_peers: list[str]
     edited: list[str]
@@ -58,21 +65,25 @@ def installed_version(machine: Machine) -> str | None:
     return next(iter(re.findall(r"\.so\.(\d{3}\.[\d.]+)", libraries)), None)
 
 
-def read_driver(machine: Machine, kernel: str | None) -> DriverFacts:
+def read_driver(machine: Machine) -> DriverFacts:
     banner = machine.read("/proc/driver/nvidia/version") or ""
-    modules = machine.read(f"/lib/modules/{kernel}/modules.dep") or ""
     units = {name: Unit(machine, name) for name in SETTINGS}
+    kernels, by_dkms = read_kernels(machine), has_dkms_source(machine)
+    loaded = machine.value("/sys/module/nvidia/version")
+    # Programs such as nvtop bring the library alone.
+    has_kernel_part = loaded or by_dkms or any(kernel["has_module"] for kernel in kernels.values())
     return {
-        "installed": installed_version(machine),
-        "loaded": machine.value("/sys/module/nvidia/version"),
+        "installed": installed_version(machine) if has_kernel_part else None,
+        "loaded": loaded,
         "open_modules": "Open Kernel Module" in banner if banner else None,
-        "built": bool(re.search(r"/nvidia(-current(-open)?)?\.ko", modules)),
-        "headers": machine.exists(f"/lib/modules/{kernel}/build/Makefile"),
+        "kernels": kernels,
+        "next_kernel": next_kernel(machine, kernels),
+        "by_dkms": by_dkms,
         "free_driver_loaded": any(machine.exists(f"/sys/module/{name}") for name in FREE_MODULES),
-        "rejects_own_modules": _rejects_own_modules(machine),
-        "nvlink5": any(
-            "SW_MNG" in (machine.read(f"{each}/device/vpd") or "") for each in machine.matching("/sys/class/infiniband")
-        ),
+        "rejects_own_modules": rejects_own_modules(machine),
+        "nvlink5": _has_switch_adapters(machine),
+        "umad_loaded": machine.exists(f"/sys/module/{UMAD}"),
+        "umad_at_boot": UMAD in (machine.read(UMAD_AT_BOOT) or "").split(),
         "services": {
             name: {
                 "enablement": unit.enablement(),
@@ -87,14 +98,10 @@ def read_driver(machine: Machine, kernel: str | None) -> DriverFacts:
     }
 
 
-def _rejects_own_modules(machine: Machine) -> bool:
-    # The variable's value follows four bytes of attributes.
-    if (machine.read(SECURE_BOOT) or "")[4:5] != "\1":
-        return False
-    enrolled = machine.file("/sys/firmware/efi/mok-variables/MokListRT")
-    return not (
-        enrolled and any(key and key.text and key.text in enrolled.text for key in map(machine.file, SIGNING_KEYS))
-    )
+def _has_switch_adapters(machine: Machine) -> bool:
+    """From the PCI devices, because the adapters show under InfiniBand only once its modules are loaded."""
+    adapters = (each for each in machine.matching(DEVICES) if machine.value(f"{each}/vendor") == MELLANOX)
+    return any("SW_MNG" in (machine.read(f"{each}/vpd") or "") for each in adapters)
 
 
 def service_files(machine: Machine, settings: Mapping[str, Mapping[str, str] | str]) -> Files:

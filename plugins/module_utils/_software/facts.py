@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
+import re
 from typing import TypedDict
 
 from .._host.machine import Machine
 from . import managers
+from .apt import pin_file
 from .cdi import CdiFacts, read_cdi
 from .driver import DriverFacts, read_driver
 from .engines import Engine, read_engines, read_kubelet_runtime
-from .ledger import FAMILIES
+from .ledger import FAMILIES, path_of
 from .packages import Leftovers, read_leftovers
 from .settings import read_settings
 from .transport import for_transport
+
+OF_INTEREST = (
+    *FAMILIES.values(),
+    re.compile(r"libcuda1|infiniband-diags|dkms|kernel(-\w+)?-devel-matched|linux-(image|headers)-[a-z].*"),
+)
 
 
 class Software(TypedDict):
@@ -20,6 +27,9 @@ class Software(TypedDict):
     architecture: str
     manager: str | None
     packages: dict[str, str]
+    # Whether apt has our pin of the driver.
+    pinned: bool
+    has_driver_ledger: bool
     held: list[str]
     leftovers: dict[str, Leftovers]
     # What nvidia-ctk says of itself.
@@ -30,7 +40,7 @@ class Software(TypedDict):
     kubelet_runtime: str | None
 
 
-def read_software(machine: Machine, kernel: str | None, rootless_users: list[str]) -> Software:
+def read_software(machine: Machine, rootless_users: list[str]) -> Software:
     name = managers.detect(machine)
     manager = managers.MANAGERS[name](machine) if name else None
     packages = manager.installed() if manager else {}
@@ -38,13 +48,13 @@ def read_software(machine: Machine, kernel: str | None, rootless_users: list[str
         "os_release": read_settings(machine, "/etc/os-release"),
         "architecture": "arm64" if "CPU implementer" in (machine.read("/proc/cpuinfo") or "") else "amd64",
         "manager": name,
-        "packages": {
-            key: value for key, value in packages.items() if any(each.fullmatch(key) for each in FAMILIES.values())
-        },
+        "packages": {key: value for key, value in packages.items() if any(each.fullmatch(key) for each in OF_INTEREST)},
+        "pinned": machine.exists(pin_file("driver")),
+        "has_driver_ledger": machine.exists(path_of("driver")),
         "held": manager.held() if manager else [],
         "leftovers": read_leftovers(machine) if manager else {},
         "toolkit": machine.ask("nvidia-ctk", "--version"),
-        "driver": read_driver(machine, kernel),
+        "driver": read_driver(machine),
         "cdi": read_cdi(machine),
         "engines": read_engines(machine, rootless_users),
         "kubelet_runtime": read_kubelet_runtime(machine),

@@ -17,6 +17,12 @@ SetName = Literal["driver", "toolkit"]
 VERSION = 1
 # These patterns only narrow what a record or a dependency has shown. None makes a package ours.
 KERNEL = re.compile(r"(linux|kernel|proxmox-kernel|pve-kernel)(-.*)?")
+# Ubuntu's prebuilt modules are the driver's, although they are named like its kernels.
+PREBUILT = re.compile(r"linux-(modules|objects)-nvidia-\d{3}-.*|linux-signatures-nvidia-.*")
+BOOTABLE = re.compile(
+    r"linux-(signed-)?image-.*|linux-modules-(extra-)?\d.*|(proxmox|pve)-kernel-\d.*"
+    r"|kernel(-(64k|rt|uek|ml|lt|default))?|kernel(-\w+)*-(core|modules(-\w+)?|uki-\w+)"
+)
 FAMILIES = {
     "toolkit": re.compile(r"(lib)?nvidia-container.*"),
     "driver": re.compile(r"(?!(lib)?nvidia-container).*nvidia.*|cuda-drivers.*|nvlsm|libnvsdm.*|libxnvctrl.*"),
@@ -28,6 +34,8 @@ ENTRY_POINTS = {
         r"(nvidia-(open|driver-pinning|fabric-?manager|imex)|cuda-drivers|libnvidia-nscq|nvlsm)(-[\d.]+)?"
     ),
 }
+# It stays, because the other set's holds, or anybody's, may have come to rest on it.
+LOCK_PLUGIN = "python3-dnf-plugin-versionlock"
 DRIVER_VERSION = re.compile(r"\d{3}(\.\d+)+")
 
 
@@ -50,6 +58,8 @@ class Ledger:
     held: set[str] = field(default_factory=set)
     # Somebody else's holds, which we have to put back.
     lifted: set[str] = field(default_factory=set)
+    # The file of the module stream that we have switched, and its text from before. Empty if there was none.
+    streams: dict[str, str] = field(default_factory=dict)
     # Written before a transaction, and gone once its effects are entered.
     pending: Transaction | None = None
 
@@ -64,7 +74,7 @@ class Ledger:
         """
         before = done["versions"]
         explained = {each for each in {*done["foreseen"], *now.brought_by(done["asked"])} if not is_kernel(each)}
-        new = (explained & now.versions.keys()) - before.keys() - self.earlier.keys()
+        new = (explained & now.versions.keys()) - before.keys() - self.earlier.keys() - {LOCK_PLUGIN}
         self.added |= new
         self.chosen |= (new & chosen) if watched else (new & chosen & parts_of(name, now.versions))
         parts = parts_of(name, before)
@@ -93,7 +103,7 @@ def load(machine: Machine, name: SetName) -> Ledger | None:
         if data["version"] != VERSION:
             raise HostError(f"{path} has format {data['version']}; this release reads format {VERSION}.")
         sets = {key: set(data[key]) for key in ("added", "chosen", "displaced", "held", "lifted")}
-        return Ledger(earlier=dict(data["earlier"]), pending=data["pending"], **sets)
+        return Ledger(earlier=dict(data["earlier"]), streams=dict(data["streams"]), pending=data["pending"], **sets)
     except (ValueError, KeyError, TypeError) as problem:
         raise HostError(f"{path} is damaged.") from problem
 
@@ -121,7 +131,12 @@ def inferred(name: SetName, record: PackagesRecord, asked: Iterable[str], now: D
 
 
 def is_kernel(name: str) -> bool:
-    return bool(KERNEL.fullmatch(name))
+    """A kernel, or what belongs to one, such as its headers."""
+    return bool(KERNEL.fullmatch(name)) and not PREBUILT.fullmatch(name)
+
+
+def is_bootable(name: str) -> bool:
+    return bool(BOOTABLE.fullmatch(name))
 
 
 def parts_of(name: SetName, versions: Mapping[str, str]) -> set[str]:

@@ -95,6 +95,8 @@ def rpm_packages(machine: Machine, relations: str = "") -> dict[str, Package]:
             package.needs.extend(_rpm_needs(text))
         elif kind == "R":
             package.recommends.extend(name for names in _rpm_needs(text) for name in names)
+    # rpm lists the keys that it trusts among its packages.
+    packages.pop("gpg-pubkey", None)
     return packages
 
 

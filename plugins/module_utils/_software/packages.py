@@ -4,28 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from fnmatch import fnmatchcase
 from typing import NamedTuple, TypedDict, cast
 
 from .._host import state
 from .._host.machine import File, Files, HostError, Machine
-from . import ledger, managers
+from . import kernels, ledger, managers
+from .apt import pin_file
 from .dependencies import Dependencies
-from .driver import installed_version
-from .ledger import ENTRY_POINTS, FAMILIES, Ledger, SetName, Transaction, holdable, is_kernel, parts_of
-from .managers import Dnf, Repository
+from .dnf import LOCK_LIST, Dnf, stream_file
+from .kernels import KernelSupport
+from .ledger import (
+    ENTRY_POINTS,
+    FAMILIES,
+    PREBUILT,
+    Ledger,
+    SetName,
+    Transaction,
+    holdable,
+    is_kernel,
+    parts_of,
+    release_of,
+)
+from .manager import Forecast, Order, Repository, Source
+from .transactions import Planned, TransactionPlanner, Wish, described, has_version, is_fulfilled, unmet
 from .units import restart_marker
 
+# Releases up to 0.2.1 installed NVIDIA's package for a pin, as somebody else may have.
 PIN = "nvidia-driver-pinning"
 
 
 class Request(TypedDict):
-    repository: Repository
-    # Installed first, one list after the other: a pin takes effect only in the next transaction.
+    # None for the distribution's own packages.
+    repository: Repository | None
+    # Needed in any version. The first list is empty: it held the package for a pin.
     prerequisites: list[list[str]]
     stream: str | None
     packages: dict[str, str]
-    # Installed last, at exactly the version that the driver then has.
+    # Installed at exactly the version that the driver has.
     matching: list[str]
     hold: bool
 
@@ -44,12 +59,15 @@ class Parting(NamedTuple):
     staying: dict[str, str]
 
 
-def has_version(installed: str | None, wanted: str) -> bool:
-    return installed is not None and any(fnmatchcase(installed, each) for each in (wanted or "*", f"{wanted}-*"))
-
-
 def names_in(request: Request) -> list[str]:
     return [*(name for names in request["prerequisites"] for name in names), *request["packages"], *request["matching"]]
+
+
+def source_of(name: SetName, request: Request) -> Source:
+    """A module stream keeps updates to a branch by itself. The toolkit's packages are held."""
+    needs_pin = name == "driver" and request["repository"] and not request["stream"]
+    pin = next(iter(request["packages"].values())) if needs_pin else None
+    return Source(name, request["repository"], pin, request["stream"])
 
 
 def read_leftovers(machine: Machine) -> dict[str, Leftovers]:
@@ -71,41 +89,48 @@ class PackageSet:
         self._manager = managers.MANAGERS[managers.detect(machine) or "apt-get"](machine)
         self._ledger = Ledger()
 
-    def install(self, request: Request, headers: list[str]) -> None:
-        manager = self._manager
-        self._load(installing=True)
+    def rehearse(self, request: Request, support: KernelSupport | None = None) -> list[str]:
+        """What `install` would do to the packages. It raises what that would, and writes nothing."""
+        self._load()
+        if self._ledger.pending:
+            return ["finish the transaction that was interrupted, and then install what is missing"]
+        wish, installed = self._wish(request, support), self._manager.installed()
+        if is_fulfilled(wish, installed):
+            return []
+        lifting = bool(self._holds_to_lift())
+        with self._manager.rehearsing(source_of(self._name, request), lifting_holds=lifting):
+            return described(self._planner().plan(wish).forecast, installed)
+
+    def install(self, request: Request, support: KernelSupport | None = None) -> list[str]:
+        """Returns what it has done to the packages."""
+        manager, source = self._manager, source_of(self._name, request)
+        self._load()
         self._resume()
-        had = {name: version for name, version in manager.installed().items() if self._is_family(name)}
-        record = self._state[self._name] = self._state.get(self._name) or {
-            "request": None,
-            "before": {name: version for name, version in had.items() if name not in self._ledger.added},
-            "held_before": sorted(filter(self._is_family, manager.held())),
-        }
-        record["request"] = None
-        records = {**self._ledger.as_file(self._name), **state.as_file(self._state)}
-        # A repository that cannot be read would break the host's package manager for everyone.
-        with self._machine.writing({**records, **manager.source_files(self._name, request["repository"])}):
-            manager.refresh()
-            if headers:
-                self._install_headers(headers)
-        if request["stream"] and isinstance(manager, Dnf):
-            manager.enable_stream(request["stream"])
-        if self._name == "toolkit" and not had:
-            # Docker looks for the toolkit, which --gpus needs, only when it starts.
-            self._machine.write({restart_marker("docker"): File("")})
-        with self._keeping_holds():
-            for names in request["prerequisites"]:
-                self._transact(dict.fromkeys(names, ""))
-            self._transact(request["packages"])
-            self._transact(dict.fromkeys(request["matching"], installed_version(self._machine) or ""))
+        before = manager.installed()
+        had = {name: version for name, version in before.items() if self._is_family(name)}
+        with self._claiming_nothing_in_vain(source):
+            record = self._state[self._name] = self._state.get(self._name) or {
+                "request": None,
+                "before": {name: version for name, version in had.items() if name not in self._ledger.added},
+                "held_before": sorted(filter(self._is_family, manager.held())),
+            }
+            record["request"] = None
+            self._machine.write({**self._ledger.as_file(self._name), **state.as_file(self._state)})
+            self._machine.write(manager.source_files(source))
+            if not is_fulfilled(self._wish(request, support), before):
+                self._fulfil(self._wish(request, support), source, is_first=not had)
         now = manager.dependencies()
         self._forget_absent(now)
-        self._hold(holdable(self._name, now, names_in(request)) if request["hold"] else set())
+        self._secure(holdable(self._name, now, names_in(request)), source, hold=request["hold"])
+        if support:
+            kernels.build_module(self._machine, support)
         record["request"] = dict(request)
         self._machine.write(state.as_file(self._state))
+        after = manager.installed()
+        return described(Forecast(dict(after.items() - before.items()), before.keys() - after.keys()), before)
 
     def remove(self) -> None:
-        self._load(installing=False)
+        self._load()
         self._resume()
         self._save()
         restoring = self._to_restore()
@@ -113,21 +138,23 @@ class PackageSet:
             # The module stays loaded, and only this tells a later run why.
             changing = [*self._parting().going, *restoring]
             self._machine.write(state.undone_file(self._machine, driver=changing))
+        self._machine.write({path: File(text) if text else None for path, text in self._ledger.streams.items()})
+        self._machine.write({pin_file(self._name): None})
         with self._keeping_holds():
-            self._transact({name: version for name, version in restoring.items() if name.startswith(PIN)})
-            self._transact(restoring)
+            self._restore({name: version for name, version in restoring.items() if name.startswith(PIN)})
+            self._restore(restoring)
         self._hold(set())
         going, staying = self._parting()
         if going:
             self._manager.remove(going)
         self._forget_absent(self._manager.dependencies())
         self._state.pop(self._name, None)
-        self._machine.write({**self._manager.source_files(self._name, None), **state.as_file(self._state)})
+        self._machine.write({**dict.fromkeys(self._manager.our_files(self._name)), **state.as_file(self._state)})
         rest: Files = Ledger(self._ledger.added, self._ledger.chosen).as_file(self._name)
         self._machine.write(rest if staying else dict.fromkeys(rest))
 
     def describe_removal(self) -> str:
-        self._load(installing=False)
+        self._load()
         going, staying = self._parting()
         restoring = [f"{name} {version}".strip() for name, version in self._to_restore().items()]
         lines = [f"Of the {self._name}'s packages, these are removed: {', '.join(going) or 'none'}."]
@@ -137,26 +164,29 @@ class PackageSet:
         return "\n".join(lines)
 
     def leftovers(self) -> Leftovers:
-        self._load(installing=False)
+        self._load()
         going, staying = self._parting()
         unfinished = self._ledger != Ledger(self._ledger.added, self._ledger.chosen)
         return {"staying": staying, "removable": bool(going or unfinished or not staying)}
 
-    def _load(self, *, installing: bool) -> None:
+    def _load(self) -> None:
         stored = ledger.load(self._machine, self._name)
         record = self._state.get(self._name)
         if stored or not record:
             self._ledger = stored or Ledger()
+            if record and any(map(PREBUILT.fullmatch, self._ledger.added)):
+                self._ledger.added |= self._modules_of_later_kernels() - record["before"].keys()
             return
+        # Without a request that installation had failed, and somebody may have installed the same by hand since.
+        asked = names_in(cast("Request", record["request"])) if record["request"] else []
         now = self._manager.dependencies()
-        if record["request"]:
-            asked = names_in(cast("Request", record["request"]))
-        elif installing:
-            asked = self._entry_points(now)
-        else:
-            # That installation failed, and somebody may have installed the same by hand since.
-            asked = []
         self._ledger = ledger.inferred(self._name, record, asked, now, set(self._manager.held()))
+
+    def _modules_of_later_kernels(self) -> set[str]:
+        """What our package for a flavour of Ubuntu's kernel has brought since, at each of its updates."""
+        now = self._manager.dependencies()
+        unasked = set(filter(PREBUILT.fullmatch, now.versions.keys() - self._manager.chosen()))
+        return now.brought_by(now.unable_without(self._ledger.added, unasked)) & unasked
 
     def _save(self) -> None:
         self._machine.write(self._ledger.as_file(self._name))
@@ -171,35 +201,75 @@ class PackageSet:
         self._ledger.enter(self._name, transaction, now, self._manager.chosen(), watched=watched)
         self._save()
 
-    def _transact(self, packages: dict[str, str]) -> None:
-        if not packages or not self._unmet(packages):
-            return
+    def _wish(self, request: Request, support: KernelSupport | None) -> Wish:
+        packages = request["packages"] | {name: "" for names in request["prerequisites"] for name in names}
+        if request["hold"] or source_of(self._name, request).pin:
+            packages |= dict.fromkeys(self._manager.needed_for_holds(), "")
         now = self._manager.dependencies()
-        replaceable = self._ledger.added | now.brought_by(self._entry_points(now))
-        self._lift_holds(replaceable & parts_of(self._name, now.versions))
-        forecast = self._manager.foresee(packages)
-        if lost := sorted(name for name in forecast.removed if name not in replaceable or is_kernel(name)):
-            raise HostError(
-                f"Installing {', '.join(packages)} would remove {', '.join(lost)}, which this collection did not "
-                "install. Remove that yourself, or ask for a version that goes with it."
-            )
-        foreseen = sorted(forecast.installed | forecast.removed)
-        transaction = Transaction(asked=list(packages), foreseen=foreseen, versions=now.versions)
+        releases = {release_of(now.versions[name]) for name in self._entry_points(now)} - {None}
+        followers = {name for name in parts_of(self._name, now.versions) if release_of(now.versions[name]) in releases}
+        return Wish(packages, request["matching"], support, followers, request["repository"] is None)
+
+    def _replaceable(self) -> set[str]:
+        now = self._manager.dependencies()
+        return {name for name in self._ledger.added | now.brought_by(self._entry_points(now)) if not is_kernel(name)}
+
+    def _planner(self) -> TransactionPlanner:
+        return TransactionPlanner(self._manager, self._replaceable())
+
+    @contextmanager
+    def _claiming_nothing_in_vain(self, source: Source) -> Iterator[None]:
+        """After a failure that has changed no package, the host is as it was, and has no record that misleads."""
+        paths = [*self._manager.our_files(self._name), *([stream_file(source.stream)] if source.stream else [])]
+        earlier = {path: self._machine.file(path) for path in (*paths, state.PATH, ledger.path_of(self._name))}
+        versions = self._manager.dependencies().versions
+        try:
+            yield
+        except HostError:
+            if self._manager.dependencies().versions == versions:
+                self._machine.write(earlier)
+            raise
+
+    def _fulfil(self, wish: Wish, source: Source, *, is_first: bool) -> None:
+        self._manager.refresh(source)
+        if source.stream and isinstance(self._manager, Dnf):
+            path = stream_file(source.stream)
+            self._ledger.streams.setdefault(path, self._machine.read(path) or "")
+            self._save()
+            self._manager.enable_stream(source.stream)
+        with self._keeping_holds():
+            self._lift_holds()
+            planned = self._planner().plan(wish)
+            if self._name == "toolkit" and is_first:
+                # Docker looks for the toolkit, which --gpus needs, only when it starts.
+                self._machine.write({restart_marker("docker"): File("")})
+            self._transact(planned, wish.packages)
+
+    def _restore(self, packages: dict[str, str]) -> None:
+        if unmet(packages, self._manager.installed()):
+            self._lift_holds()
+            self._transact(self._planner().checked(Order(packages)), packages)
+
+    def _transact(self, planned: Planned, wanted: dict[str, str]) -> None:
+        order, forecast = planned
+        foreseen = sorted({*forecast.installed, *forecast.removed})
+        versions = self._manager.dependencies().versions
+        transaction = Transaction(asked=list(order.packages), foreseen=foreseen, versions=versions)
+        # apt takes a package that is named for somebody's choice, even if it only follows the head.
+        self._ledger.chosen |= (self._ledger.added & order.packages.keys()) - self._manager.chosen()
         self._ledger.pending = transaction
         self._save()
         try:
-            self._manager.install(packages)
+            self._manager.install(order)
         except HostError:
             self._enter(transaction, watched=True)
             raise
         self._enter(transaction, watched=True)
-        for name, version in self._unmet(packages).items():
-            raise HostError(f"The installation succeeded, but {name} is {version}, not {packages[name]}.")
-
-    def _unmet(self, packages: dict[str, str]) -> dict[str, str]:
         installed = self._manager.installed()
-        unmet = [name for name, version in packages.items() if not has_version(installed.get(name), version)]
-        return {name: installed.get(name, "missing") for name in unmet}
+        for name, version in unmet(wanted, installed).items():
+            raise HostError(
+                f"The installation succeeded, but {name} is {installed.get(name, 'missing')}, not {version}."
+            )
 
     def _to_restore(self) -> dict[str, str]:
         """What its owner has removed since stays away."""
@@ -234,43 +304,55 @@ class PackageSet:
     def _is_family(self, name: str) -> bool:
         return bool(FAMILIES[self._name].fullmatch(name)) and not is_kernel(name)
 
-    def _install_headers(self, names: list[str]) -> None:
-        try:
-            self._manager.install(dict.fromkeys(names, ""))
-        except HostError as problem:
-            raise HostError(
-                f"The running kernel's headers cannot be installed; update the kernel and reboot. {problem}"
-            ) from problem
-
     @contextmanager
     def _keeping_holds(self) -> Iterator[None]:
+        locks = self._machine.file(LOCK_LIST)
         try:
             yield
         except HostError:
             with suppress(HostError):
+                # Only the file tells a lock on a branch from one on a version.
+                self._machine.write({LOCK_LIST: locks} if locks else {})
                 self._hold(self._ledger.held & self._manager.installed().keys())
             raise
 
-    def _lift_holds(self, changing: set[str]) -> None:
+    def _holds_to_lift(self) -> set[str]:
+        changing = self._replaceable() & parts_of(self._name, self._manager.installed())
+        return set(self._manager.held()) & (changing | self._ledger.held)
+
+    def _lift_holds(self) -> None:
         """Somebody else's hold on a package whose version the user asks to change is put back afterwards."""
-        if names := set(self._manager.held()) & (changing | self._ledger.held):
+        if names := self._holds_to_lift():
             self._ledger.lifted |= names - self._ledger.held
             self._save()
             self._manager.set_hold(sorted(names), held=False)
 
-    def _hold(self, wanted: set[str]) -> None:
-        held = set(self._manager.held())
-        returning = self._ledger.lifted & self._manager.installed().keys()
+    def _secure(self, names: set[str], source: Source, *, hold: bool) -> None:
+        """Against updates. Where apt has a pin, dnf without streams has only its locks."""
+        if source.pin and isinstance(self._manager, Dnf):
+            # Ours may be of the other kind.
+            self._hold(set())
+            self._hold(names, within=None if hold else source.pin)
+        else:
+            self._hold(names if hold else set())
+
+    def _hold(self, wanted: set[str], within: str | None = None) -> None:
+        manager = self._manager
+        held = set(manager.held())
+        returning = self._ledger.lifted & manager.installed().keys()
         surplus = (held & self._ledger.held) - wanted
         missing = (wanted | returning) - held
         self._ledger.held |= missing - returning
         self._save()
         if surplus:
-            self._manager.set_hold(sorted(surplus), held=False)
-        if missing:
-            self._manager.set_hold(sorted(missing), held=True)
+            manager.set_hold(sorted(surplus), held=False)
+        loose = missing - returning if within else set()
+        if loose and within and isinstance(manager, Dnf):
+            manager.hold_within(sorted(loose), within)
+        if missing - loose:
+            manager.set_hold(sorted(missing - loose), held=True)
         expected = (held | missing) - surplus
-        if wrong := sorted(set(self._manager.held()) ^ expected):
+        if wrong := sorted(set(manager.held()) ^ expected):
             raise HostError(f"The package manager succeeded, but the holds of {', '.join(wrong)} are not as wanted.")
         self._ledger.held &= wanted
         self._ledger.lifted -= returning

@@ -75,6 +75,7 @@ class HostVariables:
     replace_kernel_args: bool = _variable(coerce.boolean, False)
     iommu_pt: bool | None = _variable(_auto)
     driver_version: str | None = _variable(software.driver_version)
+    driver_source: str | None = _variable(partial(coerce.choice, choices=("nvidia", "distribution")))
     driver_modules: str = _choice("auto", "open", "proprietary")
     driver_hold: bool = _variable(coerce.boolean, False)
     driver_repository: str | None = _variable(software.url)

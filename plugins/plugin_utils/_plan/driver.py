@@ -8,15 +8,19 @@ from ...module_utils._findings import Refusal, error, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._software.driver import FREE_MODULES
 from ...module_utils._software.facts import Software
-from ...module_utils._software.packages import Request, has_version
+from ...module_utils._software.packages import PIN, Request, source_of
+from ...module_utils._software.secure_boot import DKMS_KEY, UBUNTU_KEY
+from ...module_utils._software.transactions import unmet
 from .._inputs.variables import HostVariables
-from .._tables import software as table
+from .driver_kernels import has_headers, has_module, support_for
+from .driver_request import DriverRequest, folder_of
 from .step import Step, rebooted_since
 
 HEAD_PACKAGE = re.compile(r"(nvidia-open|cuda-drivers)(-\d+)?")
-SECURE_BOOT_FIX = (
-    "Enrol DKMS's key: install dkms, run dkms generate_mok and mokutil --import /var/lib/dkms/mok.pub, and confirm "
-    "at the console during the next boot. Or install your distribution's signed driver, which is then left alone."
+# Debian 12's dkms cannot make its key before it builds.
+MAKE_A_KEY = (
+    'openssl req -new -x509 -nodes -days 36500 -subj "/CN=DKMS module signing key" -newkey rsa:2048 '
+    f"-addext extendedKeyUsage=codeSigning -keyout /var/lib/dkms/mok.key -outform DER -out {DKMS_KEY}"
 )
 
 
@@ -25,7 +29,8 @@ class DriverPlanner:
         """`ids` are those of the GPUs that the driver is for."""
         self._host, self._facts, self._software, self._variables = host, facts, software, variables
         self._driver, self._record = software["driver"], facts["state"].get("driver")
-        self._devices = [int(each.partition(":")[2], 16) for each in ids]
+        self._recorded = self._record["request"] if self._record else None
+        self._requests = DriverRequest(host, software, variables, ids)
 
     def plan(self, *, install: bool, services: list[str]) -> Step:
         """Without `install`, what is there is only judged. `services` must have the driver's exact version."""
@@ -36,6 +41,7 @@ class DriverPlanner:
         except Refusal as refusal:
             step.blockers.append(refusal.finding)
         self._judge(step)
+        self._judge_next_boot(step)
         return step
 
     def blacklist(self, driver: Step) -> Step:
@@ -46,130 +52,86 @@ class DriverPlanner:
 
     def _is_ours_to_install(self) -> bool:
         present, asked = self._driver["installed"] or self._driver["loaded"], self._variables.driver_version
-        # A library that our removal had to leave is not somebody else's driver.
-        only_leftovers = "driver" in self._software["leftovers"] and not self._driver["built"]
-        if self._record or only_leftovers or not present:
+        # After an installation of ours that changed nothing, somebody may have installed another by hand.
+        is_ours = self._recorded or (self._record and self._software["has_driver_ledger"])
+        # The module of a driver that we have removed stays loaded, beside what the removal had to leave.
+        is_removed = "driver" in self._software["leftovers"] and not has_module(self._software, self._facts["kernel"])
+        if is_ours or is_removed or not present:
             return True
         if asked is None or (_satisfies(present, asked) and not self._variables.driver_hold):
             return False
-        if any(map(HEAD_PACKAGE.fullmatch, self._software["packages"])):
+        is_nvidias = any(map(HEAD_PACKAGE.fullmatch, self._software["packages"]))
+        if is_nvidias and self._variables.driver_source != "distribution":
             return True
         if _satisfies(present, asked):
             return False
-        message = f"It has driver {present}, not {asked}, and not from NVIDIA's repository."
+        message = f"It has driver {present}, not {asked}, and not from packages that this collection would install."
         raise Refusal("driver_foreign", self._host, message, "Remove that driver, or unset gpuready_driver_version.")
 
-    def _distribution(self) -> str:
-        release = self._software["os_release"]
-        name, number = release.get("ID", "unknown"), release.get("VERSION_ID", "")
-        is_rhel = "rhel" in (name, *release.get("ID_LIKE", "").split())
-        folder = f"rhel{number.partition('.')[0]}" if is_rhel else name + number.replace(".", "")
-        if folder not in table.DISTRIBUTIONS or self._software["manager"] is None:
-            message = f"It has no NVIDIA driver, and this collection installs none on {name} {number}."
-            raise Refusal("driver_unsupported", self._host, message, "Install your distribution's; it is left alone.")
-        return folder
-
-    def _choose(self, distribution: table.Distribution) -> tuple[str, bool]:
-        """The version, and whether its modules are the open ones. Unasked, the installed branch stays."""
-        needs_closed = any(each < table.TURING for each in self._devices)
-        needs_open = any(each >= table.BLACKWELL or each in table.GRACE_HOPPER for each in self._devices)
-        installed = (self._driver["installed"] or "").partition(".")[0]
-        version = self._variables.driver_version or installed or str(distribution.default_branch)
-        branch, modules = int(version.partition(".")[0]), self._variables.driver_modules
-        is_open = not needs_closed if modules == "auto" else modules == "open"
-        problems = {
-            "A GPU is older than Maxwell, and no current driver runs it.": min(self._devices) < table.MAXWELL,
-            "A GPU of Maxwell to Volta needs the proprietary modules.": needs_closed and is_open,
-            "A Blackwell or Grace Hopper GPU needs the open modules.": needs_open and not is_open,
-            f"A GPU of Maxwell to Volta needs branch {table.LAST_BRANCH_FOR_VOLTA} or older.": needs_closed
-            and branch > table.LAST_BRANCH_FOR_VOLTA,
-            f"A Blackwell GPU needs branch {table.FIRST_BRANCH_FOR_BLACKWELL} or later.": max(self._devices)
-            >= table.BLACKWELL
-            and branch < table.FIRST_BRANCH_FOR_BLACKWELL,
-            f"On this system, branch {distribution.oldest_branch} is the oldest that can be installed.": branch
-            < distribution.oldest_branch,
-        }
-        if seen := [problem for problem, applies in problems.items() if applies]:
-            message = f"Driver {version} with the {'open' if is_open else 'proprietary'} modules does not fit. "
-            fix = "Change gpuready_driver_version or gpuready_driver_modules, or do not mix these GPUs in one host."
-            raise Refusal("driver_mismatch", self._host, message + " ".join(seen), fix)
-        return version, is_open
-
     def _request(self, services: list[str]) -> Request:
-        folder, variables = self._distribution(), self._variables
-        distribution, apt = table.DISTRIBUTIONS[folder], self._software["manager"] == "apt-get"
-        version, is_open = self._choose(distribution)
-        branch = int(version.partition(".")[0])
-        architecture = "sbsa" if self._software["architecture"] == "arm64" else "x86_64"
-        url = f"{variables.driver_repository or table.DRIVER_REPOSITORY}/{folder}/{architecture}"
-        head = "nvidia-open" if is_open else "cuda-drivers"
-        head += f"-{branch}" if apt and branch < table.PLAIN_DRIVER_NAMES else ""
-        matching = list(services)
-        if branch < table.PLAIN_SERVICE_NAMES:
-            matching = [
-                "nvidia-fabric-manager" if name == "nvidia-fabricmanager" and not apt else f"{name}-{branch}"
-                for name in services
-            ]
-        return {
-            "repository": {
-                "url": url,
-                "key_url": variables.driver_repository_key or f"{url}/{distribution.key}",
-                "signed_packages": True,
-            },
-            "prerequisites": [[f"nvidia-driver-pinning-{version}"] if apt else [], ["nvlsm"] * self._driver["nvlink5"]],
-            "stream": f"nvidia-driver:{branch}-{'open' if is_open else 'dkms'}"
-            if distribution.module_streams
-            else None,
-            "packages": {head: version if "." in version else f"{branch}.*"},
-            "matching": matching,
-            "hold": variables.driver_hold,
-        }
+        """Unasked, the source stays."""
+        installed = self._recorded and ("nvidia" if self._recorded["repository"] else "distribution")
+        source = self._variables.driver_source or installed or "nvidia"
+        if installed and source != installed:
+            message = f"gpuready_driver_source is {source}, but the installed driver's is {installed}. They do not mix."
+            fix = "Remove the driver first: run the role nvidia_driver with gpuready_state: absent."
+            raise Refusal("driver_foreign", self._host, message, fix)
+        if source == "distribution":
+            return self._requests.from_distribution(services)
+        return self._requests.from_nvidia(services)
 
     def _plan_packages(self, step: Step, request: Request) -> None:
-        driver, packages, kernel = self._driver, self._software["packages"], self._facts["kernel"] or ""
+        driver, software = self._driver, self._software
         wanted = request["packages"] | dict.fromkeys(request["matching"], driver["installed"] or "")
-        present = all(has_version(packages.get(name), version) for name, version in wanted.items())
-        held = not request["hold"] or set(wanted) <= set(self._software["held"])
-        headers = [] if driver["headers"] or (driver["built"] and present) else self._header_packages(kernel)
-        if self._record and self._record["request"] == request and present and held and not headers:
+        present = not unmet(wanted, software["packages"])
+        support = support_for(software, self._facts["kernel"] or "", request, is_installed=present)
+        is_complete = present and not unmet(dict.fromkeys(request["prerequisites"][1], ""), software["packages"])
+        is_ready = has_module(software, support["next_kernel"]) and not support["needed"]
+        if self._was_asked_before(request) and is_complete and is_ready and self._is_secured(request, set(wanted)):
             return
-        step.work = {"name": "driver", "request": request, "headers": headers}
+        step.work = {"name": "driver", "request": request, "support": support}
         step.reboot_owed = bool(driver["free_driver_loaded"] or (driver["loaded"] and not present))
-        if headers:
-            message = f"Kernel {kernel} has no headers, which the driver is built against."
-            fix = f"The run installs {', '.join(headers)}. If they are no longer offered, update the kernel and reboot."
-            step.findings.append(warning("kernel_headers_missing", self._host, message, fix))
-        if driver["rejects_own_modules"]:
+        if support["dkms"] and driver["rejects_own_modules"] and not (present and driver["loaded"]):
             message = "Secure Boot is on, and would reject a driver that is built on this host."
-            step.blockers.append(error("secure_boot", self._host, message, SECURE_BOOT_FIX))
+            step.blockers.append(error("secure_boot", self._host, message, self._secure_boot_fix()))
 
-    def _header_packages(self, kernel: str) -> list[str]:
-        if self._software["manager"] != "apt-get":
-            return [f"kernel-devel-{kernel}"]
-        # Debian's package for the flavour brings the headers of later kernels.
-        flavour = re.search(r"-((cloud-|rt-)?(amd64|arm64))$", kernel)
-        return [f"linux-headers-{kernel}", *([f"linux-headers-{flavour[1]}"] if flavour else [])]
+    def _was_asked_before(self, request: Request) -> bool:
+        """Releases up to 0.2.1 also asked for NVIDIA's package for the pin, which serves as well as our file."""
+        if self._recorded is None:
+            return False
+        return self._recorded | {"prerequisites": [[], *self._recorded["prerequisites"][1:]]} == request
+
+    def _is_secured(self, request: Request, names: set[str]) -> bool:
+        """Whether system updates keep to what was asked for."""
+        software, needs_pin = self._software, source_of("driver", request).pin is not None
+        is_held = names <= set(software["held"])
+        if request["hold"] and not is_held:
+            return False
+        if software["manager"] == "apt-get":
+            return software["pinned"] or any(name.startswith(PIN) for name in software["packages"])
+        return is_held or not needs_pin
 
     def _judge(self, step: Step) -> None:
-        driver, host = self._driver, self._host
+        driver, host, running = self._driver, self._host, self._facts["kernel"]
         installed, loaded = driver["installed"], driver["loaded"]
         step.live = loaded is not None and installed in (loaded, None)
-        request = self._record["request"] if self._record else None
-        if request and driver["open_modules"] is not None:
-            step.live = step.live and driver["open_modules"] == any("open" in name for name in request["packages"])
+        if self._recorded and driver["open_modules"] is not None:
+            is_open = any("open" in name for name in self._recorded["packages"])
+            step.live = step.live and driver["open_modules"] == is_open
         if step.live or step.work or step.blockers:
             return
         if loaded:
             message = f"Driver {loaded} is loaded, but another build, {installed}, is installed. CUDA may fail."
             step.findings.append(warning("driver_skew", host, message, "Reboot it."))
             step.reboot_owed = True
-        elif installed and not driver["built"]:
-            message = f"Driver {installed} has no module for the running kernel, {self._facts['kernel']}."
-            fix = "Run dkms autoinstall, and read its log." if driver["headers"] else "Install the kernel's headers."
-            step.findings.append(error("driver_not_built", host, message, fix))
-        elif installed and driver["rejects_own_modules"]:
+        elif installed and not has_module(self._software, running):
+            step.reboot_owed = has_module(self._software, driver["next_kernel"])
+            if not step.reboot_owed:
+                message = f"Driver {installed} has no module for the running kernel, {running}."
+                step.findings.append(error("driver_not_built", host, message, self._how_to_build(running)))
+        elif installed and driver["by_dkms"] and driver["rejects_own_modules"]:
             message = f"Driver {installed} is not loaded, and Secure Boot is on without DKMS's key."
-            step.findings.append(error("secure_boot", host, message, SECURE_BOOT_FIX))
+            step.findings.append(error("secure_boot", host, message, self._secure_boot_fix()))
         elif installed and driver["free_driver_loaded"]:
             record = self._facts["state"].get("initramfs")
             step.reboot_owed = bool(self._record) and not (
@@ -179,6 +141,37 @@ class DriverPlanner:
                 message = f"nouveau is loaded, which keeps driver {installed} off the GPUs."
                 fix = "Find what loads it, such as /etc/modules; blacklist it, rebuild the initramfs and reboot."
                 step.findings.append(error("nouveau_loaded", host, message, fix))
+
+    def _judge_next_boot(self, step: Step) -> None:
+        installed, coming = self._driver["installed"], self._driver["next_kernel"]
+        is_reported = any(each["code"] == "driver_not_built" for each in step.findings)
+        if not (installed and coming) or has_module(self._software, coming) or is_reported:
+            return
+        message = f"Driver {installed} has no module for kernel {coming}, which boots next."
+        if step.work:
+            step.drift = warning("driver_not_built", self._host, message, "Run gpuready.fleet.hosts before any reboot.")
+        else:
+            step.against_reboot = warning("driver_not_built", self._host, message, self._how_to_build(coming))
+
+    def _how_to_build(self, kernel: str | None) -> str:
+        if self._recorded:
+            return "Run the role nvidia_driver."
+        if not self._driver["by_dkms"]:
+            return f"Install the driver's modules for kernel {kernel}."
+        headers = "" if has_headers(self._software, kernel) else "Install that kernel's headers. "
+        return f"{headers}Run dkms autoinstall -k {kernel}, and read its log."
+
+    def _secure_boot_fix(self) -> str:
+        folder = folder_of(self._software)
+        make, key = MAKE_A_KEY if folder == "debian12" else "dkms generate_mok", DKMS_KEY
+        other_way = "Or install your distribution's signed driver, which is then left alone."
+        if folder.startswith("ubuntu"):
+            make, key = "update-secureboot-policy --new-key", UBUNTU_KEY
+            other_way = "Or set gpuready_driver_source: distribution, for Ubuntu's signed modules."
+        elif folder.startswith("debian"):
+            other_way = "Debian has no signed driver."
+        enrol = f"install dkms, run {make} and mokutil --import {key}"
+        return f"Enrol DKMS's key: {enrol}, and confirm at the console during the next boot. {other_way}"
 
 
 def _satisfies(version: str, asked: str) -> bool:

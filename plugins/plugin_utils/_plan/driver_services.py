@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from ...module_utils._findings import error
+from ...module_utils._findings import error, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.pci import is_vfio
 from ...module_utils._nested import Json, dig
-from ...module_utils._software.driver import FABRIC_MANAGER, IMEX, IMEX_PEERS, SETTINGS
+from ...module_utils._software.driver import FABRIC_MANAGER, IMEX, IMEX_PEERS, SETTINGS, UMAD, UMAD_AT_BOOT
 from ...module_utils._software.facts import Software
-from ...module_utils._software.packages import has_version
+from ...module_utils._software.transactions import has_version
 from .._dra import fabric
 from .._inputs.variables import ClusterVariables, HostVariables
 from .step import Step
@@ -64,11 +64,15 @@ def plan_services(
     todo += [f"{name} is masked" for name in facts["state"].get("masked", []) if name not in masked]
     todo += [f"{path} is not as wanted" for path in _outdated(software, variables, settings)]
     todo += ["the driver is not loaded"] * bool(load)
+    if seen["nvlink5"] and not seen["umad_loaded"] and start:
+        load.append(UMAD)
+        todo.append(f"{UMAD} is not loaded")
     if todo:
         step.work = {"settings": settings, "load": load, "enabled": enabled, "masked": masked, "start": start}
-        step.drift = error(
-            "driver_services", host, f"Of its driver's services, {'; '.join(todo)}.", "Run the role nvidia_driver."
-        )
+        # Where Fabric Manager runs, something else has loaded that module, and may do so at every boot.
+        kind = warning if todo == [f"{UMAD_AT_BOOT} is not as wanted"] else error
+        message = f"Of its driver's services, {'; '.join(todo)}."
+        step.drift = kind("driver_services", host, message, "Run the role nvidia_driver.")
     return step
 
 
@@ -79,6 +83,8 @@ def _settings(facts: Facts, software: Software, variables: HostVariables, cluste
         for_fabric = {"FABRIC_MODE": str(variables.fabric_mode)} | for_fabric
     if for_fabric and has_nvswitches(facts, software):
         settings[SETTINGS[FABRIC_MANAGER]] = for_fabric
+    if software["driver"]["nvlink5"]:
+        settings[UMAD_AT_BOOT] = f"{UMAD}\n"
     if imex_owner(variables, cluster) == "host":
         settings[SETTINGS[IMEX]] = IMEX_COMMANDS
         settings |= {IMEX_PEERS: "".join(f"{peer}\n" for peer in variables.imex_peers)} if variables.imex_peers else {}
@@ -93,6 +99,7 @@ def _outdated(software: Software, variables: HostVariables, settings: Json) -> l
         if not settings.get(path, {}).items() <= seen["services"][name]["settings"].items()
     ]
     paths += [IMEX_PEERS] if IMEX_PEERS in settings and seen["imex_peers"] != list(variables.imex_peers) else []
+    paths += [UMAD_AT_BOOT] if UMAD_AT_BOOT in settings and not seen["umad_at_boot"] else []
     return paths + [path for path in seen["edited"] if path not in settings]
 
 

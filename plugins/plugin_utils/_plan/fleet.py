@@ -188,8 +188,10 @@ class FleetPlanner:
         busy = [host["name"] for host in self._sound_hosts() if host["work"] or host["name"] in chosen]
         plan["busy"] = {name: name in self._rolling for name in busy}
         rolling = [name for name in busy if name in self._rolling]
-        # New libraries fail beside the loaded driver, so an upgrade begins only once the host is out of service.
-        upgrading = {host["name"] for host in self._hosts if "driver" in host["work"] and host["host_nvidia_driver"]}
+        # New libraries fail beside the loaded driver, and the toolkit's packages reload systemd. So an upgrade begins
+        # only once the host is out of service.
+        serving = (host for host in self._hosts if host["host_nvidia_driver"])
+        upgrading = {host["name"] for host in serving if host["work"].keys() & {"driver", "toolkit"}}
         # The MIG manager needs the driver that the work may remove.
         undividing = {name for name, turn in plan["turns"].items() if turn["mig_profile"]}
         waiting = {*plan["moving"], *upgrading, *undividing, *(self._rolling - self._rebooting)}

@@ -178,6 +178,9 @@ def plan_host(
     work = _work(facts, applied)
     # Work that this run leaves undone makes a reboot pointless.
     owed = any(step.reboot_owed for key, step in steps.items() if key in applied or not step.work)
+    for objection in filter(None, (step.against_reboot for step in steps.values())):
+        is_rebooted = owed and variables.reboot and scope.changes_hosts
+        findings.append(objection | {"severity": "error"} if is_rebooted else objection)
     return {
         **unread_host(name, variables, findings),
         "aliases": [facts["hostname"]] if facts["hostname"] else [],

@@ -13,7 +13,9 @@ from .._inputs.variables import PREFIX, ClusterVariables, HostVariables
 from .host import HostPlan
 from .scope import DRIVER, MINIKUBE, OPERATOR, TOOLKIT, Scope
 
-OF_THE_DRIVER = "driver_modules driver_hold driver_repository driver_repository_key fabric_mode imex_peers"
+OF_THE_DRIVER = (
+    "driver_source driver_modules driver_hold driver_repository driver_repository_key fabric_mode imex_peers"
+)
 OF_THE_TOOLKIT = "toolkit_version toolkit_repository toolkit_repository_key engines nvidia_runtime rootless_users"
 OF_THE_HOST_SOFTWARE = f"driver_version {OF_THE_DRIVER} {OF_THE_TOOLKIT} smoke_test"
 BY_THE_HOST = "set gpuready_driver_owner: host"
@@ -71,6 +73,9 @@ def _software_rules(plan: HostPlan, cluster: ClusterVariables, scope: Scope) -> 
 
 
 def _workload_rules(host: HostVariables, cluster: ClusterVariables, scope: Scope) -> Iterator[Rule]:
+    is_own = host.driver_source == "distribution"
+    reason, remedy = "gpuready_driver_source is distribution", "Set gpuready_driver_source: nvidia"
+    yield Rule(is_own, "driver_repository driver_repository_key", reason, remedy)
     if scope.asked_for == MINIKUBE:
         reason = f"gpuready_minikube_driver is {host.minikube_driver}"
         others = "minikube_gpus" if host.minikube_driver == "kvm2" else "minikube_kvm_hidden"

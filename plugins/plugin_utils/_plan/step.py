@@ -32,6 +32,8 @@ class Step:
     findings: list[Finding] = field(default_factory=list)
     # What a run that only checks says, instead of doing the work.
     drift: Finding | None = None
+    # A warning that is an error if this run would reboot the host.
+    against_reboot: Finding | None = None
     # A few words for the table.
     seen: str = ""
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from ...module_utils._findings import error
+from ...module_utils._findings import error, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._software.facts import Software
-from ...module_utils._software.packages import Request, has_version
+from ...module_utils._software.packages import Request
+from ...module_utils._software.transactions import has_version
 from .. import _versions
 from .._inputs.variables import HostVariables
 from .._tables import software as table
 from .cdi_spec import RUN_THE_ROLE, nvidia_specs
 from .step import Step
+
+RELOAD = "its packages reload systemd, which takes the GPUs from running containers that have them without CDI."
 
 
 def plan_packages(host: str, facts: Facts, software: Software, variables: HostVariables) -> Step:
@@ -47,6 +50,16 @@ def plan_packages(host: str, facts: Facts, software: Software, variables: HostVa
         "hold": True,
     }
     present = all(has_version(software["packages"].get(name), version) for name in table.TOOLKIT_PACKAGES)
+    reloads = not present and _versions.parse(version) >= table.TOOLKIT_RELOADS_SINCE
+    # Without a toolkit, no container has a GPU that a reload could take.
+    if reloads and installed and any(engine["active"] for engine in software["engines"]):
+        if not variables.restart_engines:
+            message = f"The toolkit stays at {installed}. To install {version}, {RELOAD}"
+            fix = "Run again with gpuready_restart_engines: true, or with the engines stopped."
+            return Step(findings=[warning("reload_takes_gpus", host, message, fix)])
+        message = f"To install the toolkit {version}, {RELOAD}"
+        fix = "Restart those containers afterwards, or give them their GPUs by CDI."
+        step.findings.append(warning("reload_takes_gpus", host, message, fix))
     if not (
         record and record["request"] == request and present and set(table.TOOLKIT_PACKAGES) <= set(software["held"])
     ):

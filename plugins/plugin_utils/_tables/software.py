@@ -21,9 +21,16 @@ NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 MAXWELL, TURING, BLACKWELL = 0x1340, 0x1E00, 0x2900
 GRACE_HOPPER = (0x2342, 0x2343, 0x2345, 0x2348)
 LAST_BRANCH_FOR_VOLTA = 580
+OPEN_BY_DEFAULT = 560
+# Of the distributions' own packages.
+OLDEST_OWN_BRANCH = 535
 OLDEST_BRANCH, FIRST_BRANCH_FOR_BLACKWELL = 560, 570
 # Below these, the names of the driver's and of the services' packages end in the branch.
 PLAIN_DRIVER_NAMES, PLAIN_SERVICE_NAMES = 590, 580
+# What Fabric Manager needs on an HGX B200 or B300.
+FOR_NVLINK5 = ("nvlsm", "infiniband-diags")
+# From this release on, the toolkit's packages reload systemd.
+TOOLKIT_RELOADS_SINCE: Version = (1, 18, 0)
 
 
 class Distribution(NamedTuple):
@@ -31,14 +38,17 @@ class Distribution(NamedTuple):
     default_branch: int = 580
     oldest_branch: int = OLDEST_BRANCH
     module_streams: bool = False
+    # The default among the distribution's own packages, where we can install those.
+    own_branch: int | None = None
 
 
 # By the name of its folder in NVIDIA's repository.
 DISTRIBUTIONS = {
-    "ubuntu2204": Distribution("3bf863cc.pub"),
-    "ubuntu2404": Distribution("3bf863cc.pub"),
-    "debian12": Distribution("3bf863cc.pub"),
-    "debian13": Distribution("8793F200.pub", 590, 590),
+    "ubuntu2204": Distribution("3bf863cc.pub", own_branch=580),
+    "ubuntu2404": Distribution("3bf863cc.pub", own_branch=580),
+    "ubuntu2604": Distribution("60DF8A40.pub", 595, 590, own_branch=580),
+    "debian12": Distribution("3bf863cc.pub", own_branch=535),
+    "debian13": Distribution("8793F200.pub", 590, 590, own_branch=550),
     "rhel8": Distribution("D42D0685.pub", module_streams=True),
     "rhel9": Distribution("D42D0685.pub", module_streams=True),
     "rhel10": Distribution("CDF6BA43.pub", 580, 580),

@@ -22,7 +22,7 @@ class PackageCommand(Command):
         versions, asked = {}, []
         for spec in specs:
             name, wanted = re.fullmatch(r"(.*?)(?:[-=](\d+\.[\d.*]+.*))?", spec).groups()
-            if name.startswith(("kernel-devel", "linux-headers", "dnf-command")):
+            if name.startswith(("kernel-devel", "linux-headers")):
                 continue
             asked.append(name)
             versions[name] = self.offer(name, wanted)
@@ -32,14 +32,30 @@ class PackageCommand(Command):
                 elif needed not in self.packages:
                     versions[needed] = self.offer(needed, None)
         changing = {name: version for name, version in versions.items() if self.packages.get(name) != version}
-        if held := set(changing) & set(self.state["held"]):
+        if not self.is_rehearsal() and (held := set(changing) & set(self.state["held"])):
             raise Failure(f"Unable to find a match: {held}")
         return changing, asked
+
+    def is_rehearsal(self):
+        return any(each.startswith(("--setopt=cachedir", "--config-file", "--cache-dir")) for each in self.arguments)
+
+    def log(self, *words):
+        if not self.is_rehearsal():
+            super().log(*words)
+
+    def listing(self, patterns):
+        """Each name with each of its versions."""
+        known = [*DRIVER_PARTS, *(f"{name}-{branch}" for name in DRIVER_PARTS for branch in (570, 580))]
+        for pattern in patterns:
+            for name in fnmatch.filter(known, pattern) or [pattern]:
+                versions = DRIVERS if name in known else TOOLKITS if "container" in name else ["1.0"]
+                yield from ((name, f"{version}-1") for version in versions)
 
     def offer(self, name, wanted):
         if "container" not in name and re.sub(r"-\d+$", "", name) not in DRIVER_PARTS:
             return f"{wanted or '1.0'}-1"
-        if not [*self.root.glob("etc/*/**/gpuready*.repo"), *self.root.glob("etc/apt/*/gpuready*.list")]:
+        sources = [*self.root.glob("etc/*/**/gpuready*.repo"), *self.root.glob("etc/apt/*/gpuready*.list")]
+        if not (sources or self.is_rehearsal()):
             raise Failure(f"No match for argument: {name}")
         offered = fnmatch.filter(TOOLKITS if "container" in name else DRIVERS, (wanted or "*").partition("-")[0])
         if not offered:
@@ -48,7 +64,7 @@ class PackageCommand(Command):
 
     def install(self, specs):
         for spec in specs:
-            if headers := re.match(r"(?:kernel-devel|linux-headers)-(\d.*)", spec):
+            if headers := re.match(r"(?:kernel-devel-uname-r = |linux-headers-)(\d.*)", spec):
                 self.put(f"lib/modules/{headers[1]}/build/Makefile", "")
         changing, asked = self.resolve(specs)
         came_along = changing.keys() - self.packages.keys()
@@ -96,7 +112,9 @@ class PackageCommand(Command):
 
     def dnf(self):
         verb, *names = self.words
-        if verb == "repoquery":
+        if "--available" in self.arguments:
+            self.lines += [f"{name} x86_64 {version}" for name, version in self.listing(names)]
+        elif verb == "repoquery":
             self.lines += [f"{name} x86_64" for name in self.chosen()]
         elif "--assumeno" in self.arguments:
             self.lines += ["Installing:", *(f" {name} x86_64 {new}" for name, new in self.resolve(names)[0].items())]
@@ -106,11 +124,16 @@ class PackageCommand(Command):
             if verb == "install":
                 self.install(names)
             elif verb == "versionlock":
-                self.hold(names[1:], held=names[0] == "add")
+                self.hold([re.sub(r"-0:.*", "", name) for name in names[1:]], held=names[0] == "add")
 
     def zypper(self):
-        self.log(self.name, *self.words)
         verb, *names = self.words
+        if "--xmlout" in self.arguments:
+            found = self.listing(names) if verb == "search" else self.resolve(names)[0].items()
+            rows = "".join(f'<solvable name="{name}" edition="{version}"/>' for name, version in found)
+            self.lines.append(f"<stream><install-summary><to-install>{rows}</to-install></install-summary></stream>")
+            return
+        self.log(self.name, *self.words)
         if verb == "install":
             self.install(names)
         elif verb.endswith("lock"):
@@ -134,6 +157,13 @@ class PackageCommand(Command):
         else:
             self.log(self.name, *self.words)
             self.install(names if verb == "install" else [])
+
+    def apt_cache(self):
+        verb, *names = self.words
+        if verb == "pkgnames":
+            self.lines += {name for name, _ in self.listing(["*"])}
+        else:
+            self.lines += [f"{name} | {version} | stand-in Packages" for name, version in self.listing(names)]
 
     def apt_mark(self):
         verb, *names = self.words

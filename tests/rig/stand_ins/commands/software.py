@@ -10,13 +10,14 @@ from pathlib import Path
 
 from tests.rig.stand_ins.commands.command import Failure
 from tests.rig.stand_ins.commands.packages import PackageCommand
+from tests.rig.stand_ins.commands.scripts import ScriptCommand
 from tests.rig.stand_ins.commands.services import ServiceCommand
 
 
 def answer(root, name, arguments, variables):
     """A command's exit status, its output and its error."""
     method = name.replace("-", "_")
-    kind = PackageCommand if hasattr(PackageCommand, method) else ServiceCommand
+    kind = next((each for each in (PackageCommand, ScriptCommand) if hasattr(each, method)), ServiceCommand)
     command = kind(root, name, arguments, variables)
     before, error = json.dumps(command.state), ""
     try:

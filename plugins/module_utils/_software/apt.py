@@ -1,0 +1,238 @@
+"""apt and dpkg."""
+
+from __future__ import annotations
+
+import fnmatch
+import re
+import shutil
+import time
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from subprocess import CompletedProcess
+from urllib.parse import urlsplit
+
+from .._boot.builders import NOTICE
+from .._host.machine import File, Files, HostError
+from . import listings
+from .dependencies import Dependencies
+from .manager import (
+    COMMAND_SECONDS,
+    LOCK_SECONDS,
+    Forecast,
+    Manager,
+    Order,
+    Repository,
+    Source,
+    Unresolvable,
+    last_words,
+    place_of,
+    unreachable,
+)
+
+# On Ubuntu, needrestart would restart every service whose libraries have changed, engines and kubelet among them.
+UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
+LOCKED = re.compile(r"Could not get lock|locked by another process")
+LOCK_PAUSE_SECONDS = 2
+SOURCES, PREFERENCES, KEYRINGS = "/etc/apt/sources.list.d", "/etc/apt/preferences.d", "/etc/apt/keyrings"
+LISTS = "/var/lib/apt/lists"
+UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
+DRIVER_PACKAGES = "*nvidia*:any cuda-drivers* libcuda*:any libnv*:any libxnvctrl*:any"
+
+
+def pin_file(name: str) -> str:
+    """The first pin that matches a version counts, so this is read ahead of that of NVIDIA's pinning packages."""
+    return f"{PREFERENCES}/00-gpuready-{name}.pref"
+
+
+class Apt(Manager):
+    def installed(self) -> dict[str, str]:
+        return {entry.name: entry.version for entry in listings.dpkg_entries(self.machine) if entry.configured}
+
+    def dependencies(self) -> Dependencies:
+        return Dependencies(listings.dpkg_packages(self.machine))
+
+    def held(self) -> list[str]:
+        return [entry.name for entry in listings.dpkg_entries(self.machine) if entry.held]
+
+    def chosen(self) -> set[str]:
+        return set(self._run("apt-mark", "showmanual").split())
+
+    def offers(self, patterns: list[str]) -> dict[str, list[str]]:
+        known = self._run("apt-cache", *self._detour, "pkgnames").split()
+        names = [name for pattern in patterns for name in (fnmatch.filter(known, pattern) or [pattern])]
+        listing = self._attempt("apt-cache", *self._detour, "madison", *names).stdout
+        found = defaultdict(list)
+        for name, version in re.findall(r"^ *(\S+) \| +(?:\d+:)?(\S+) \|.* Packages$", listing, re.MULTILINE):
+            found[name].append(version)
+        return dict(found)
+
+    def foresee(self, order: Order) -> Forecast:
+        done = self._attempt("apt-get", *self._options(), "--simulate", *_installing(order))
+        if done.returncode:
+            unmet = done.stdout.partition("The following packages have unmet dependencies:")[2]
+            raise Unresolvable(last_words(unmet + done.stderr))
+        installed = re.findall(r"^Inst (\S+) (?:\[\S+\] )?\((?:\d+:)?(\S+)", done.stdout, re.MULTILINE)
+        removed = re.findall(r"^(?:Remv|Purg) (\S+)", done.stdout, re.MULTILINE)
+        return Forecast(dict(installed), set(removed))
+
+    def finish_interrupted(self) -> None:
+        # Whatever is still wrong, the next transaction reports.
+        with suppress(HostError):
+            self._run("dpkg", "--force-confold", "--configure", "--pending")
+        with suppress(HostError):
+            self._run("apt-get", *self._options(), "install", "--fix-broken", "--no-remove", "--no-install-recommends")
+
+    def install(self, order: Order) -> None:
+        self._run("apt-get", *self._options(), *_installing(order))
+
+    def remove(self, names: list[str]) -> None:
+        entries = [entry for entry in listings.dpkg_entries(self.machine) if entry.name in names]
+        exact = [f"{entry.name.partition(':')[0]}:{entry.architecture}" for entry in entries]
+        if exact:
+            # Unlike apt-get, dpkg refuses to take along whatever has come to depend on them.
+            self._run("dpkg", "--purge", *exact)
+
+    def purge_remains(self, names: list[str]) -> None:
+        self.remove(names)
+
+    def set_hold(self, names: list[str], *, held: bool) -> None:
+        self._run("apt-mark", "hold" if held else "unhold", *names)
+
+    def refresh(self, source: Source) -> None:
+        """apt's status does not tell: it is 0 for a server that is down, and 100 for anybody's broken source."""
+        done = self._attempt("apt-get", *self._options(), "update")
+        if LOCKED.search(done.stderr):
+            raise HostError(last_words(done.stderr))
+        for url, reason in re.findall(r"^Err:\d+ (\S+).*\n((?:  .*\n)*)", done.stdout, re.MULTILINE):
+            if source.repository and place_of(source.repository) in f"{url}/":
+                raise unreachable(f"{url}: {last_words(reason)}")
+
+    def our_files(self, name: str) -> list[str]:
+        # The list goes before its key, so that apt never has the one without the other.
+        return [
+            f"{SOURCES}/gpuready-{name}.list",
+            f"{PREFERENCES}/zz-gpuready-{name}.pref",
+            pin_file(name),
+            f"{KEYRINGS}/gpuready-{name}.asc",
+            f"{KEYRINGS}/gpuready-{name}.gpg",
+        ]
+
+    def _files(self, source: Source) -> Files:
+        files = {pin_file(source.name): File(NOTICE + pins)} if (pins := _pins(source)) else {}
+        # apt rejects a repository that is listed with two keys.
+        if source.repository and not self._has_own_copy(source.name, source.repository):
+            files |= self._repository_files(source.name, source.repository)
+        return files
+
+    def _has_own_copy(self, name: str, repository: Repository) -> bool:
+        machine, enabled = self.machine, []
+        for path in {"/etc/apt/sources.list", *machine.matching(SOURCES, "*.list")} - set(self.our_files(name)):
+            enabled += re.findall(r"^\s*deb\s[^#\n]*", machine.read(path) or "", re.MULTILINE)
+        for path in machine.matching(SOURCES, "*.sources"):
+            text = re.sub(r"^#.*\n?", "", machine.read(path) or "", flags=re.MULTILINE)
+            enabled += filter(_is_enabled, re.split(r"\n\s*\n", text))
+        return any(place_of(repository) in entry for entry in enabled)
+
+    def _repository_files(self, name: str, repository: Repository) -> dict[str, File]:
+        listed, preferred = self.our_files(name)[:2]
+        key = _fetched(repository["key_url"])
+        keyring = f"{KEYRINGS}/gpuready-{name}.{'asc' if 'BEGIN PGP' in key else 'gpg'}"
+        # Ubuntu has packages of the same names.
+        pin = _pin("*nvidia* cuda-*", f'origin "{urlsplit(repository["url"]).hostname or ""}"', 600)
+        return {
+            keyring: File(key),
+            listed: File(f"{NOTICE}deb [signed-by={keyring}] {repository['url']} /\n"),
+            preferred: File(NOTICE + pin),
+        }
+
+    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+        # apt downloads as a user of its own.
+        scratch.chmod(0o755)
+        copies = {folder: scratch / Path(folder).name for folder in (SOURCES, PREFERENCES, LISTS, KEYRINGS)}
+        for folder, copy in copies.items():
+            if folder != KEYRINGS and self.machine.exists(folder):
+                shutil.copytree(self.machine.path(folder), copy, ignore_dangling_symlinks=True)
+            copy.mkdir(exist_ok=True)
+            copy.chmod(0o755)
+        for path, file in self.source_files(source).items():
+            copy = copies[str(Path(path).parent)] / Path(path).name
+            copy.unlink(missing_ok=True)
+            if file:
+                text = file.text.replace(f"signed-by={KEYRINGS}", f"signed-by={copies[KEYRINGS]}")
+                copy.write_bytes(text.encode(errors="surrogateescape"))
+                copy.chmod(file.mode)
+        settings = {
+            "Dir::Etc::SourceParts": copies[SOURCES],
+            "Dir::Etc::PreferencesParts": copies[PREFERENCES],
+            "Dir::State::Lists": copies[LISTS],
+            "Dir::Cache": scratch,
+            "Dir::Log": scratch,
+        }
+        lines = [f'{key} "{folder}";' for key, folder in settings.items()]
+        lines += [f"#clear APT::Update::{hook};" for hook in UPDATE_HOOKS]
+        if lifting_holds:
+            lines += ['APT::Ignore-Hold "true";', 'APT::Get::allow-change-held-packages "true";']
+        (scratch / "apt.conf").write_text("\n".join(lines) + "\n")
+        return [f"--config-file={scratch}/apt.conf"]
+
+    def _options(self) -> list[str]:
+        return [*self._detour, "--yes", "--quiet", "-oDpkg::Options::=--force-confold"]
+
+    def _run(self, name: str, *arguments: str) -> str:
+        done = self._attempt(name, *arguments)
+        if done.returncode:
+            raise HostError(f"{name} exited with status {done.returncode}: {last_words(done.stderr or done.stdout)}")
+        return done.stdout
+
+    def _attempt(self, name: str, *arguments: str) -> CompletedProcess[str]:
+        """Waits for a lock, as after a boot. DPkg::Lock::Timeout would cover only one of apt's three, in apt-get."""
+        deadline = time.monotonic() + LOCK_SECONDS
+        while True:
+            done = self.machine.attempt(name, *arguments, variables=UNATTENDED, seconds=COMMAND_SECONDS)
+            if not (done.returncode and LOCKED.search(done.stderr)) or time.monotonic() > deadline:
+                return done
+            time.sleep(LOCK_PAUSE_SECONDS)
+
+
+def _installing(order: Order) -> list[str]:
+    arguments = ["install", "--allow-downgrades", *([] if order.with_recommended else ["--no-install-recommends"])]
+    for name, version in order.packages.items():
+        arguments.append(f"{name}={_with_any_revision(version)}" if version else name)
+    return arguments
+
+
+def _with_any_revision(version: str) -> str:
+    return f"{version}-*" if version.replace(".", "").isdigit() else version
+
+
+def _pins(source: Source) -> str:
+    if source.repository is None:
+        # On a host that has NVIDIA's repository for CUDA, its packages of the same names would be newer.
+        return _pin(DRIVER_PACKAGES, "release o=NVIDIA", 100)
+    if source.pin is None:
+        return ""
+    # Ubuntu's own builds of the branch must not come in between. Above 1000, apt also goes back to an older version.
+    branch = source.pin.partition(".")[0]
+    own_builds = _pin(f"*nvidia*-{branch}*:any", "release o=Ubuntu", 500)
+    return own_builds + "\n" + _pin(DRIVER_PACKAGES, f"version {_with_any_revision(source.pin)}", 1001)
+
+
+def _pin(packages: str, pin: str, priority: int) -> str:
+    return f"Package: {packages}\nPin: {pin}\nPin-Priority: {priority}\n"
+
+
+def _is_enabled(stanza: str) -> bool:
+    flags = re.MULTILINE | re.IGNORECASE
+    is_off = re.search(r"^Enabled:\s*(no|false|off|0|disable|without)\s*$", stanza, flags)
+    return not is_off and bool(re.search(r"^Types:.*\bdeb(?!-)", stanza, flags))
+
+
+def _fetched(url: str) -> str:
+    # It brings TLS libraries that a run without a download has no use for.
+    from ansible.module_utils.urls import open_url
+
+    try:
+        return str(open_url(url, timeout=60).read(1 << 20).decode(errors="surrogateescape"))
+    except OSError as problem:
+        raise unreachable(f"its key {url} cannot be fetched: {problem}.") from problem

@@ -1,0 +1,120 @@
+"""dnf."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from . import listings
+from .ledger import LOCK_PLUGIN
+from .manager import COMMAND_SECONDS, Forecast, Order, Source, Unresolvable, last_words, unreachable
+from .rpm import Rpm
+
+LOCK_LIST, LOCK_TABLE = "/etc/dnf/plugins/versionlock.list", "/etc/dnf/versionlock.toml"
+# A lock on one version, as the plugin writes it, or on a branch, as we do.
+LOCK = re.compile(r"^(?P<name>[\w.+-]+?)-(?:\d+:\S+|\d{3}\.[\d.]*\*)$", re.MULTILINE)
+REHEARSED = "gpuready-rehearsal"
+
+
+def stream_file(stream: str) -> str:
+    return f"/etc/dnf/modules.d/{stream.partition(':')[0]}.module"
+
+
+class Dnf(Rpm):
+    REPOSITORIES = "/etc/yum.repos.d"
+
+    def held(self) -> list[str]:
+        in_table = re.findall(r'^name = "(.+)"', self.machine.read(LOCK_TABLE) or "", re.MULTILINE)
+        return [*LOCK.findall(self.machine.read(LOCK_LIST) or ""), *in_table]
+
+    def chosen(self) -> set[str]:
+        query = ("--quiet", "--disablerepo=*", "repoquery", "--userinstalled", "--queryformat=%{name} %{arch}\n")
+        return {listings.rpm_name(*line.split()) for line in self._run(*query).splitlines() if line}
+
+    def offers(self, patterns: list[str]) -> dict[str, list[str]]:
+        form = "--queryformat=%{name} %{arch} %{version}-%{release}\n"
+        listing = self._run("--quiet", "repoquery", "--available", "--disable-modular-filtering", form, *patterns)
+        found = defaultdict(list)
+        for name, architecture, version in re.findall(r"^(\S+) (\S+) (\d\S*)$", listing, re.MULTILINE):
+            found[listings.rpm_name(name, architecture)].append(version)
+        return dict(found)
+
+    def foresee(self, order: Order) -> Forecast:
+        """dnf prints its table, and fails when told no."""
+        done = self._attempt("--assumeno", *_installing(order))
+        if done.returncode and "Operation aborted" not in done.stdout + done.stderr:
+            raise Unresolvable(last_words(done.stderr))
+        forecast = Forecast({}, set())
+        for heading, rows in re.findall(r"^(\w[^\n]*):\n((?: .*\n)+)", done.stdout, re.MULTILINE):
+            # A long name has a line to itself.
+            for name, architecture, version in re.findall(r"^ (\S+)\s+(\S+)\s+(?:\d+:)?(\S+)", rows, re.MULTILINE):
+                if heading.startswith("Removing"):
+                    forecast.removed.add(listings.rpm_name(name, architecture))
+                elif heading.startswith(("Installing", "Upgrading", "Downgrading")):
+                    forecast.installed[listings.rpm_name(name, architecture)] = version
+            forecast.removed.update(re.findall(r"^ +replacing +(\S+)\.\w+\s", rows, re.MULTILINE))
+        forecast.removed.difference_update(forecast.installed)
+        return forecast
+
+    def install(self, order: Order) -> None:
+        self._run(*_installing(order))
+
+    def set_hold(self, names: list[str], *, held: bool) -> None:
+        if held:
+            self._add_locks(*names)
+        else:
+            # The plugin finds a lock on a branch only by its whole text.
+            locks = [each[0] for each in LOCK.finditer(self.machine.read(LOCK_LIST) or "") if each["name"] in names]
+            self._run("--disablerepo=*", "versionlock", "delete", *(locks or names))
+
+    def hold_within(self, names: list[str], version: str) -> None:
+        """Unlike a hold, this lets updates move them within a branch."""
+        self._add_locks("--raw", *(f"{name}-{version.removesuffix('*')}*" for name in names))
+
+    def needed_for_holds(self) -> list[str]:
+        return [] if self.machine.command("dnf5") or self.machine.exists(LOCK_LIST) else [LOCK_PLUGIN]
+
+    def refresh(self, source: Source) -> None:
+        ours = [f"--setopt=gpuready-{source.name}.skip_if_unavailable=0"] if self._files(source) else []
+        done = self._attempt(*([] if self._detour else ours), "--assumeyes", "makecache")
+        if done.returncode:
+            raise unreachable(last_words(done.stderr))
+
+    def enable_stream(self, stream: str) -> None:
+        self._run("module", "reset", stream.partition(":")[0])
+        self._run("module", "enable", stream)
+
+    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+        options = [f"--setopt=cachedir={scratch}", f"--setopt=logdir={scratch}"]
+        options += ["--disableplugin=versionlock*"] if lifting_holds and self.held() else []
+        if self.machine.exists(self.our_files(source.name)[0]):
+            options.append(f"--disablerepo=gpuready-{source.name}")
+        repositories = self._own_copies(source)
+        if source.repository and not repositories:
+            repositories = [REHEARSED]
+            options.append(f"--repofrompath={REHEARSED},{source.repository['url']}")
+            # No package is fetched, and dnf would want a key even so.
+            options += [f"--setopt={REHEARSED}.{key}=0" for key in ("skip_if_unavailable", "gpgcheck", "repo_gpgcheck")]
+        # No stream can be enabled for one command, but this shows the packages of all of them.
+        return options + [f"--setopt={name}.module_hotfixes=1" for name in repositories]
+
+    def _add_locks(self, *arguments: str) -> None:
+        self._run("--disablerepo=*", "versionlock", "add", *arguments)
+
+    def _run(self, *arguments: str) -> str:
+        return self.machine.run("dnf", *self._detour, "--assumeyes", *arguments, seconds=COMMAND_SECONDS)
+
+    def _attempt(self, *arguments: str) -> CompletedProcess[str]:
+        return self.machine.attempt("dnf", *self._detour, *arguments, seconds=COMMAND_SECONDS)
+
+
+def _installing(order: Order) -> list[str]:
+    arguments = ["install", "--allowerasing", *([] if order.with_recommended else ["--setopt=install_weak_deps=0"])]
+    # With a limit, new headers would push the oldest ones out.
+    arguments.append("--setopt=installonly_limit=0")
+    for name, version in order.packages.items():
+        stem = name.removesuffix(f".{listings.RPM_TWIN}")
+        arguments.append(f"{stem}-{version}{name[len(stem) :]}" if version else name)
+    return arguments

@@ -1,0 +1,69 @@
+"""The installed kernels, and what each has of NVIDIA's driver."""
+
+from __future__ import annotations
+
+import re
+from typing import TypedDict
+
+from .._boot.next_kernel import default_kernel
+from .._host.machine import Machine
+from .manager import COMMAND_SECONDS, PackageProblem, last_words
+
+MODULE = re.compile(r"/nvidia(-current|-tesla(-\d+)?)?(-open)?\.ko")
+
+
+class Kernel(TypedDict):
+    headers: bool
+    has_module: bool
+
+
+class KernelSupport(TypedDict):
+    """What the driver needs for the kernels. It is no part of the stored request, because kernels come and go."""
+
+    # Headers, or prebuilt modules, for the kernel that boots next.
+    needed: list[str]
+    # The same for the running kernel and for later ones. Each is left out if it cannot be had, or brings a kernel.
+    optional: list[str]
+    next_kernel: str
+    # Whether the module is built on the host.
+    dkms: bool
+
+
+def read_kernels(machine: Machine) -> dict[str, Kernel]:
+    """By release, the oldest first. A kernel that has been removed may have left its folder behind."""
+    found: dict[str, Kernel] = {}
+    for release in sorted(machine.names("/lib/modules"), key=numbers_in):
+        modules = machine.read(f"/lib/modules/{release}/modules.dep") or ""
+        if re.search(r"^kernel/", modules, re.MULTILINE):
+            headers = machine.exists(f"/lib/modules/{release}/build/Makefile")
+            found[release] = {"headers": headers, "has_module": bool(MODULE.search(modules))}
+    return found
+
+
+def next_kernel(machine: Machine, kernels: dict[str, Kernel]) -> str | None:
+    """Where the boot loader cannot be read, it is taken to do as they all do by default: boot the newest."""
+    release = default_kernel(machine)
+    return release if release in kernels else next(reversed(list(kernels)), None)
+
+
+def has_dkms_source(machine: Machine) -> bool:
+    return bool(machine.matching("/var/lib/dkms", "nvidia*"))
+
+
+def build_module(machine: Machine, support: KernelSupport) -> None:
+    """Packages build only for some kernels, and succeed even if that fails."""
+    wanted, said = support["next_kernel"], ""
+    running = machine.value("/proc/sys/kernel/osrelease")
+    for release, kernel in read_kernels(machine).items():
+        if support["dkms"] and release in (running, wanted) and kernel["headers"] and not kernel["has_module"]:
+            done = machine.attempt("dkms", "autoinstall", "-k", release, seconds=COMMAND_SECONDS)
+            said = f" dkms says: {last_words(done.stdout + done.stderr)}" if release == wanted else said
+    kernel_now = read_kernels(machine).get(wanted)
+    if kernel_now and not kernel_now["has_module"]:
+        message = f"The driver has no module for kernel {wanted}, which boots next.{said}"
+        fix = "Read make.log under /var/lib/dkms. A newer kernel may need a newer driver. Do not reboot until then."
+        raise PackageProblem("driver_not_built", message, fix)
+
+
+def numbers_in(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]

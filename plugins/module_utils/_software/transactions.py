@@ -1,0 +1,153 @@
+"""Turns what is wanted into one transaction, and refuses one that cannot be made or would do harm. It only asks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from .kernels import KernelSupport, numbers_in
+from .ledger import is_bootable, is_kernel, release_of
+from .manager import Forecast, Manager, Order, PackageProblem, Unresolvable
+
+SHOWN_VERSIONS = 12
+UPDATE_THE_KERNEL = "Update the kernel, and run again. The driver is then made for the new one."
+EPEL_FIX = (
+    "Enable EPEL. On Rocky, Alma and CentOS Stream: dnf install epel-release. On Oracle Linux: dnf install "
+    "oracle-epel-release-el$(rpm -E %rhel). On RHEL: dnf install "
+    "https://dl.fedoraproject.org/pub/epel/epel-release-latest-$(rpm -E %rhel).noarch.rpm."
+)
+OWN_ARCHIVE_FIX = (
+    "Enable the archive's components: on Debian contrib, non-free and non-free-firmware, on Ubuntu restricted and "
+    "multiverse. Or change gpuready_driver_version."
+)
+
+
+class Wish(NamedTuple):
+    # The first is the set's head.
+    packages: dict[str, str]
+    # These must have exactly the version that the head will have.
+    matching: list[str]
+    support: KernelSupport | None
+    # The installed packages that have the head's version, and have to follow it.
+    followers: set[str]
+    from_distribution: bool
+
+
+class Planned(NamedTuple):
+    order: Order
+    forecast: Forecast
+
+
+def has_version(installed: str | None, wanted: str) -> bool:
+    return installed is not None and any(fnmatchcase(installed, each) for each in (wanted or "*", f"{wanted}-*"))
+
+
+def unmet(packages: Mapping[str, str], installed: Mapping[str, str]) -> dict[str, str]:
+    return {name: version for name, version in packages.items() if not has_version(installed.get(name), version)}
+
+
+def is_fulfilled(wish: Wish, installed: Mapping[str, str]) -> bool:
+    matching = dict.fromkeys(wish.matching, _release_of_head(wish, installed))
+    return not (unmet(wish.packages | matching, installed) or (wish.support and wish.support["needed"]))
+
+
+def described(forecast: Forecast, installed: Mapping[str, str]) -> list[str]:
+    lines = []
+    for name, version in sorted(forecast.installed.items()):
+        # Headers of several versions go side by side.
+        is_new = name not in installed or is_kernel(name)
+        lines.append(f"add {name} {version}" if is_new else f"change {name} {installed[name]} to {version}")
+    return lines + [f"remove {name} {installed.get(name, '')}".strip() for name in sorted(forecast.removed)]
+
+
+class TransactionPlanner:
+    def __init__(self, manager: Manager, replaceable: set[str]) -> None:
+        """`replaceable` are the packages that a transaction may remove."""
+        self._manager = manager
+        self._replaceable = replaceable
+        self._installed = manager.installed()
+
+    def plan(self, wish: Wish) -> Planned:
+        packages = unmet(wish.packages, self._installed)
+        self._require(packages, wish)
+        packages |= self._following(wish, packages)
+        packages |= dict.fromkeys(wish.support["needed"] if wish.support else (), "")
+        planned = self._explained(packages, wish)
+        release = _release_of_head(wish, self._installed | planned.forecast.installed)
+        if matching := unmet(dict.fromkeys(wish.matching, release), self._installed | planned.forecast.installed):
+            self._require(matching, wish)
+            planned = self._explained(packages | matching, wish)
+        for name in wish.support["optional"] if wish.support else ():
+            with suppress(Unresolvable, PackageProblem):
+                planned = self.checked(planned.order._replace(packages=planned.order.packages | {name: ""}))
+        return planned
+
+    def checked(self, order: Order) -> Planned:
+        forecast = self._manager.foresee(order) if order.packages else Forecast({}, set())
+        wanted = ", ".join(order.packages)
+        if kernels := sorted(filter(is_bootable, {*forecast.installed, *forecast.removed})):
+            message = f"Installing {wanted} would also add, change or remove a kernel: {', '.join(kernels)}."
+            raise PackageProblem("transaction_refused", message, UPDATE_THE_KERNEL)
+        if lost := sorted(forecast.removed - self._replaceable):
+            message = f"Installing {wanted} would remove {', '.join(lost)}, which this collection did not install."
+            fix = "Remove that yourself, or ask for a version that goes with it."
+            raise PackageProblem("transaction_refused", message, fix)
+        return Planned(order, forecast)
+
+    def _explained(self, packages: dict[str, str], wish: Wish) -> Planned:
+        try:
+            if not wish.from_distribution:
+                # What is only recommended may bring a kernel, as dkms does by way of the newest headers.
+                with suppress(PackageProblem):
+                    return self.checked(Order(packages))
+            return self.checked(Order(packages, with_recommended=False))
+        except Unresolvable as problem:
+            raise next(self._causes(wish, packages, str(problem))) from problem
+
+    def _causes(self, wish: Wish, packages: dict[str, str], said: str) -> Iterator[PackageProblem]:
+        support = wish.support
+        if support and support["needed"]:
+            try:
+                self._manager.foresee(Order(dict.fromkeys(support["needed"], ""), with_recommended=False))
+            except Unresolvable as problem:
+                message = f"Kernel {support['next_kernel']} needs {', '.join(support['needed'])}. {problem}"
+                yield PackageProblem("kernel_headers_missing", message, UPDATE_THE_KERNEL)
+        if support and support["dkms"] and "dkms" not in self._installed and not self._manager.offers(["dkms"]):
+            yield PackageProblem("package_unavailable", "The driver needs dkms, which no repository has.", EPEL_FIX)
+        message = f"The package manager cannot install {', '.join(packages)}: {said}"
+        yield PackageProblem("transaction_refused", message, "Mend what it names, or ask for another version.")
+
+    def _require(self, packages: dict[str, str], wish: Wish) -> None:
+        # Where a name has the branch in it, those of the other branches show what there is.
+        patterns = {name: re.sub(r"-\d{3}(?=-|$)", "*", name) for name in packages}
+        offers = self._manager.offers(sorted(set(patterns.values()))) if packages else {}
+        for name, version in packages.items():
+            if any(has_version(each, version) for each in offers.get(name, ())):
+                continue
+            related = [each for other in offers if fnmatchcase(other, patterns[name]) for each in offers[other]]
+            wanted = f"{name} {version}".strip()
+            message = f"No repository has {wanted}. On offer: {_listed(related) or 'no version of it'}."
+            fix = "Ask for one of those versions, or bring the mirror up to date."
+            raise PackageProblem("package_unavailable", message, OWN_ARCHIVE_FIX if wish.from_distribution else fix)
+
+    def _following(self, wish: Wish, packages: dict[str, str]) -> dict[str, str]:
+        """For apt, NVIDIA's head packages need their parts in that version or any later one."""
+        version = packages.get(next(iter(wish.packages)))
+        names = sorted(wish.followers - packages.keys() - set(wish.matching))
+        if not (version and names):
+            return {}
+        offers = self._manager.offers(names)
+        return {name: version for name in names if any(has_version(each, version) for each in offers.get(name, ()))}
+
+
+def _release_of_head(wish: Wish, versions: Mapping[str, str]) -> str:
+    return release_of(versions.get(next(iter(wish.packages)), "")) or ""
+
+
+def _listed(versions: Iterable[str]) -> str:
+    releases = sorted({version.partition("-")[0] for version in versions}, key=numbers_in)
+    older = "older ones, " if len(releases) > SHOWN_VERSIONS else ""
+    return older + ", ".join(releases[-SHOWN_VERSIONS:])
