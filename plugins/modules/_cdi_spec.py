@@ -10,7 +10,7 @@ description:
 author: The gpuready.fleet maintainers
 extends_documentation_fragment: gpuready.fleet.root
 options:
-  generate: {description: "Its C(path), C(flags), C(newest) version, and whether it is C(refreshed).", type: dict}
+  generate: {description: "Its C(path), C(shadow), C(flags), C(newest) version, and if it is C(refreshed).", type: dict}
   orphan: {description: "Without O(generate), a spec to remove.", type: str}
   reason: {description: What the diff says., type: str, required: true}
 """

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ from typing import TypedDict
 
 from .._host.edits import Edits
 from .._host.machine import File, Files, HostError, Machine
-from . import traces
+from . import cdi_refresh, device_nodes, traces
 from .settings import edited, read_settings
 from .transport import for_transport, from_transport
 from .units import Unit
@@ -19,6 +20,8 @@ SUBJECT = traces.CDI
 FOLDERS = ("/etc/cdi", "/var/run/cdi")
 REFRESH_SETTINGS = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
 OUTPUT, FEATURE_FLAGS = "NVIDIA_CTK_CDI_OUTPUT_FILE_PATH", "NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS"
+# With the flag enable-coherent-annotations, nvidia-ctk makes further specs, whose kinds and files have these endings.
+SUBKINDS = (".coherent", ".noncoherent")
 
 
 class SpecFiles(TypedDict):
@@ -30,9 +33,12 @@ class SpecFiles(TypedDict):
 class CdiFacts(SpecFiles):
     # Whether nvidia-cdi-refresh writes a spec at each boot, and with which settings.
     refreshed: bool
+    # Whether it is enabled, and yet skips this host.
+    refresh_skipped: bool
     settings: dict[str, str]
     # What a spec should have a device for. None where the driver does not say.
     uuids: list[str] | None
+    has_uvm: bool
     edited: list[str]
 
 
@@ -55,13 +61,23 @@ def _spec_files(machine: Machine, folders: tuple[str, ...]) -> SpecFiles:
 
 
 def read_cdi(machine: Machine) -> CdiFacts:
+    modules = _modules(machine)
+    enabled = Unit(machine, cdi_refresh.UNIT).enablement() == "enabled"
+    refreshed = enabled and cdi_refresh.conditions_hold(machine, modules)
     return {
         **_spec_files(machine, FOLDERS),
-        "refreshed": Unit(machine, "nvidia-cdi-refresh.service").enablement() == "enabled",
+        "refreshed": refreshed,
+        "refresh_skipped": enabled and not refreshed,
         "settings": read_settings(machine, REFRESH_SETTINGS),
         "uuids": _uuids(machine) if machine.exists("/sys/module/nvidia") else None,
+        "has_uvm": device_nodes.driver_has_uvm(machine, modules),
         "edited": Edits(machine, SUBJECT).paths(),
     }
+
+
+def _modules(machine: Machine) -> str:
+    kernel = machine.value("/proc/sys/kernel/osrelease")
+    return machine.read(f"/lib/modules/{kernel}/modules.dep") or ""
 
 
 def _uuids(machine: Machine) -> list[str] | None:
@@ -72,22 +88,98 @@ def _uuids(machine: Machine) -> list[str] | None:
     return sorted([uuid for uuid, mode in gpus.items() if mode != "Enabled"] + instances) if gpus else None
 
 
-def generate(machine: Machine, path: str, flags: str | None, newest: list[int], *, refreshed: bool) -> Files:
-    """Generates as nvidia-cdi-refresh would, and has that service use the same flags from now on."""
+def with_subkinds(path: str) -> list[str]:
+    """A spec's file, and those that nvidia-ctk would write beside it."""
+    return [_file_of(path, ending) for ending in ("", *SUBKINDS)]
+
+
+def _file_of(path: str, ending: str) -> str:
+    stem, extension = os.path.splitext(path)
+    return stem + ending + extension
+
+
+def generate(
+    machine: Machine, path: str, flags: str | None, newest: list[int], *, refreshed: bool, shadow: str | None = None
+) -> Files:
+    """Generates as nvidia-cdi-refresh would, and has that service use the same flags from now on.
+
+    `shadow` is a spec in that service's place, which outranks the one at `path` until the next boot.
+    """
     path = from_transport(path)
     settings = {FEATURE_FLAGS: flags} if flags else {}
+    _ensure_nodes(machine)
+    ours: dict[str, dict[str, str] | str] = {}
+    if device_nodes.BOOT_RULE in Edits(machine, SUBJECT).paths():
+        ours[device_nodes.BOOT_RULE] = device_nodes.boot_rule(machine)
+    # What is in the service's place is the service's, and so has no record.
+    in_its_place = {}
+    if refreshed:
+        in_its_place = _generated(machine, path, settings, newest)
+        if settings:
+            ours[REFRESH_SETTINGS] = settings
+    else:
+        ours.update(_generated(machine, path, settings, newest))
+    if shadow:
+        in_its_place = _generated(machine, from_transport(shadow), settings, newest)
+    return {**edited(machine, SUBJECT, ours), **{name: File(text) for name, text in in_its_place.items()}}
+
+
+def _ensure_nodes(machine: Machine) -> None:
+    if machine.exists(device_nodes.UVM) or not device_nodes.driver_has_uvm(machine, _modules(machine)):
+        return
+    # The rule comes first: once the nodes exist, nothing shows that this host does not make them at boot.
+    rule = {device_nodes.BOOT_RULE: device_nodes.boot_rule(machine)}
+    with machine.writing(_added(machine, rule)):
+        device_nodes.create(machine)
+
+
+def _added(machine: Machine, texts: dict[str, str]) -> Files:
+    """Unlike `edited` alone, this leaves our other files as they are."""
+    edits = Edits(machine, SUBJECT)
+    names = {name for path in texts for name in (path, *edits.forget(path))}
+    return {name: file for name, file in edited(machine, SUBJECT, texts).items() if name in names}
+
+
+def _generated(machine: Machine, path: str, settings: dict[str, str], newest: list[int]) -> dict[str, str]:
+    """The specs' texts by their files. An engine reads one spec from a file."""
     variables = {key: value for key, value in read_settings(machine, REFRESH_SETTINGS).items() if key != OUTPUT}
     form = "json" if path.endswith(".json") else "yaml"
     text = machine.run("nvidia-ctk", "cdi", "generate", f"--format={form}", variables=variables | settings, seconds=300)
-    version = re.search(r"""cdiVersion["']?\s*:\s*["']?(\d+)\.(\d+)""", text)
-    if not version or list(map(int, version.groups())) > newest:
-        seen = f"version {version[1]}.{version[2]}, which an engine here cannot parse" if version else "no spec"
-        raise HostError(f"nvidia-ctk generated {seen}. Nothing was written.")
-    if not refreshed:
-        return edited(machine, SUBJECT, {path: text})
-    return {**edited(machine, SUBJECT, {REFRESH_SETTINGS: settings} if settings else {}), path: File(text)}
+    main, *others = _documents(text, form) or [""]
+    version = _version(main)
+    if not version:
+        raise HostError("nvidia-ctk generated no spec. No spec was written.")
+    if version > newest:
+        seen = f"version {version[0]}.{version[1]}, which an engine here cannot parse"
+        raise HostError(f"nvidia-ctk generated {seen}. No spec was written.")
+    specs = {path: main}
+    for other in others:
+        ending = re.search(r"""kind["']?\s*:\s*["']?[\w.-]+/[\w.-]+(\.\w+)""", other)
+        # These can have a later version than the main one.
+        if ending and ending[1] in SUBKINDS and _version(other) <= newest:
+            specs[_file_of(path, ending[1])] = other
+    return specs
+
+
+def _documents(text: str, form: str) -> list[str]:
+    if form == "yaml":
+        return [each for each in re.split(r"(?m)^(?=---$)", text) if each.strip()]
+    documents = []
+    while text := text.lstrip():
+        try:
+            end = json.JSONDecoder().raw_decode(text)[1]
+        except ValueError as problem:
+            raise HostError(f"nvidia-ctk generated invalid JSON: {problem}. No spec was written.") from None
+        documents.append(text[:end])
+        text = text[end:]
+    return documents
+
+
+def _version(spec: str) -> list[int]:
+    version = re.search(r"""cdiVersion["']?\s*:\s*["']?(\d+)\.(\d+)""", spec)
+    return list(map(int, version.groups())) if version else []
 
 
 def restored(machine: Machine, orphan: str | None) -> Files:
     """`orphan` is a spec whose generator is about to be removed."""
-    return {**edited(machine, SUBJECT, {}), **({orphan: None} if orphan else {})}
+    return {**edited(machine, SUBJECT, {}), **dict.fromkeys(with_subkinds(orphan) if orphan else [])}

@@ -10,6 +10,7 @@ SETTINGS = {
     "containerd.service": "etc/containerd/config.toml",
     "nvidia-fabricmanager.service": FABRIC,
 }
+CONTROL_NODES = ("dev/nvidiactl", "dev/nvidia-modeset", "dev/nvidia-uvm", "dev/nvidia-uvm-tools")
 
 
 class ServiceCommand(Command):
@@ -20,6 +21,9 @@ class ServiceCommand(Command):
             self.lines.append(unit[verb == "is-active"])
         elif verb == "show":
             self.lines += ["MainPID=0", f"ExecStart={{ path=x ; argv[]=x {self.state['arguments'].get(name, '')} ; }}"]
+        elif verb == "cat":
+            paths = [f"usr/lib/systemd/system/{name}", *sorted(self.root.glob(f"etc/systemd/system/{name}.d/*.conf"))]
+            self.lines += filter(None, map(self.read, paths))
         elif verb != "reset-failed":
             self.log(*self.words)
             unit[0] = {"enable": "enabled", "mask": "masked", "unmask": "disabled"}.get(verb, unit[0])
@@ -39,6 +43,25 @@ class ServiceCommand(Command):
             self.lines.append(f"NVIDIA Container Toolkit CLI version {version}")
             return
         self.log(self.name, *self.words)
+        if self.words[0] == "system":
+            self.create_device_nodes()
+        else:
+            self.generate_specs(version)
+
+    def create_device_nodes(self):
+        if "--load-kernel-modules" in self.arguments:
+            for module in ("uvm", "modeset"):
+                settings = "".join(path.read_text() for path in self.root.glob("etc/modprobe.d/*"))
+                if f"install nvidia-{module} /bin/false" in settings:
+                    raise Failure(f"failed to load module nvidia-{module}")
+                self.put(f"sys/module/nvidia_{module}/refcnt", "0")
+        if not self.read("sys/module/nvidia_uvm/refcnt"):
+            raise Failure("failed to create device node nvidia-uvm")
+        for node in CONTROL_NODES:
+            self.put(node, "")
+
+    def generate_specs(self, version):
+        """The real one makes version 0.7 only for a node that needs a group, as a render node does."""
         driver = self.read("sys/module/nvidia/version").strip()
         flags = self.variables.get("NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS", "")
         old = "no-additional-gids" in flags or version < "1.19"
@@ -47,7 +70,13 @@ class ServiceCommand(Command):
         spec = {"cdiVersion": "0.5.0" if old else "0.7.0", "kind": "nvidia.com/gpu"}
         spec["devices"] = [{"name": name, "containerEdits": each} for name, each in edits.items()]
         spec["containerEdits"] = {"mounts": [{"hostPath": f"/usr/lib64/libnvidia-ml.so.{driver}"}]}
-        self.lines.append(json.dumps(spec))
+        present = [node for node in CONTROL_NODES if (self.root / node).exists()]
+        spec["containerEdits"]["deviceNodes"] = [{"path": f"/{node}"} for node in present]
+        specs = [spec]
+        if "enable-coherent-annotations" in flags:
+            specs.append(spec | {"kind": "nvidia.com/gpu.noncoherent", "cdiVersion": max("0.6.0", spec["cdiVersion"])})
+        separator = "" if "--format=json" in self.arguments else "\n---\n"
+        self.lines.append(separator.join(map(json.dumps, specs)))
 
     def modprobe(self):
         self.put("sys/module/nvidia/version", (self.root / LIBRARY).readlink().name.partition(".so.")[2])
