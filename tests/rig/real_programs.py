@@ -65,3 +65,7 @@ def _copy(host, source, name):
     for target, path in files.items():
         (host.root / target).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(path, host.root / target)
+
+
+def version_of(program):
+    return subprocess.check_output([program, "--version"], text=True).replace(" v", " ")

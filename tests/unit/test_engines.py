@@ -13,14 +13,13 @@ from plugins.module_utils._software.engines import Daemon, read_engines
 from plugins.plugin_utils._engines.changes import plan_engines, side_effects
 from plugins.plugin_utils._engines.config_file import ConfigFile
 from plugins.plugin_utils._inputs.variables import HostVariables
+from tests.rig.real_programs import CONTAINERDS
 from tests.rig.software import Software
 from tests.unit.helpers import codes, text, variables
 
 DAEMON, CONFIG = "etc/docker/daemon.json", "etc/containerd/config.toml"
 RUNTIME = "/usr/bin/nvidia-container-runtime"
 CRI, CRI_3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
-# Paths of real containerd programs, of any versions.
-CONTAINERDS = list(filter(None, os.environ.get("GPUREADY_CONTAINERDS", "").split(os.pathsep)))
 
 
 def planned(host, *, wanted=True, kubelet=None, **values):

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from typing import TypedDict
 
 from .._host.edits import FOLDER, Edit
-from .._host.machine import File, HostError, Machine, User
+from .._host.machine import PATIENCE_SECONDS, File, HostError, Machine, User
 from . import traces
 from .journal import Change, Journal
 from .rootless import SpecLinks, config_folder
@@ -32,6 +32,9 @@ MAIN_FILES = {
     CRIO: "/etc/crio/crio.conf",
     PODMAN: "/etc/containers/containers.conf",
 }
+# The nvidia runtime's own settings, and the programs to which it can hand a container without any.
+RUNTIME_SETTINGS = "/etc/nvidia-container-runtime/config.toml"
+LOW_LEVEL_RUNTIMES = ("docker-runc", "runc", "crun")
 # Distributions that bring a containerd of their own, and generate its configuration.
 DISTRIBUTIONS = {
     "k3s": "/var/lib/rancher/k3s/agent/etc/containerd",
@@ -56,6 +59,10 @@ class Engine(TypedDict):
     arguments: list[str]
     # The main file, then the others in the order in which they are read. None for one that is missing.
     files: dict[str, str | None]
+    # What containerd makes of files that import others. None if it refuses them.
+    dump: str | None
+    # Those on the PATH.
+    low_level_runtimes: list[str]
     edits: dict[str, Edit]
     # The files whose change was killed halfway. `files` and `edits` are as before that change.
     interrupted: list[str]
@@ -107,6 +114,8 @@ class Daemon:
             paths += sorted(
                 {ours, *self._machine.matching(os.path.dirname(ours), "*.conf" if self._kind == PODMAN else "*")}
             )
+        if self._kind == CRIO:
+            paths.append(RUNTIME_SETTINGS)
         files = {}
         for path in paths:
             files[path] = self._text(path)
@@ -123,6 +132,8 @@ class Daemon:
             "version": self._machine.ask(COMMANDS[self._kind], "--version").strip(),
             "arguments": self._arguments,
             "files": files,
+            "dump": self._dump() if self._kind == CONTAINERD and len(paths) > 1 else None,
+            "low_level_runtimes": [name for name in LOW_LEVEL_RUNTIMES if self._machine.command(name)],
             "edits": edits,
             "interrupted": interrupted,
             "active": self._should_run(),
@@ -223,13 +234,18 @@ class Daemon:
             main = self._journal.on_disk(self._main)
             self._links.follow(main.text if main else None)
 
+    def _dump(self) -> str | None:
+        try:
+            return self._effective()
+        except HostError:
+            return None
+
     def _effective(self) -> str | None:
         machine, main = self._machine, str(self._machine.path(self._main))
         present = machine.exists(self._main)
         if self._kind == CONTAINERD:
-            return machine.run(
-                "containerd", *(["--config", main, "config", "dump"] if present else ["config", "default"])
-            )
+            arguments = ["--config", main, "config", "dump"] if present else ["config", "default"]
+            return machine.run("containerd", *arguments, seconds=PATIENCE_SECONDS)
         if self._kind == CRIO:
             return machine.run("crio", "config")
         if self._kind == PODMAN:

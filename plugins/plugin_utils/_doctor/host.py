@@ -9,6 +9,7 @@ from ...module_utils._boot.goal import Goal
 from ...module_utils._findings import Finding, error, warning
 from ...module_utils._host.facts import Facts
 from ...module_utils._host.pci import is_vfio
+from ...module_utils._software.engines import RUNTIME_SETTINGS
 from ...module_utils._software.facts import Software
 from .._cdi import read_registry
 from .._engines.changes import plan_engines
@@ -153,7 +154,13 @@ def _injects_the_old_way(facts: Facts, software: Software) -> bool:
 
 
 def _engine_files(software: Software) -> dict[str, str]:
-    return {path: text for engine in software["engines"] for path, text in engine["files"].items() if text}
+    files = {path: text for engine in software["engines"] for path, text in engine["files"].items() if text}
+    files.pop(RUNTIME_SETTINGS, None)
+    return files
+
+
+def _is_damage(finding: Finding) -> bool:
+    return finding["severity"] == "error" or finding["code"] in ("engine_config_invalid", "containerd_import_replaces")
 
 
 def _runtime(plan: HostPlan, software: Software, host: HostVariables, cluster: ClusterVariables) -> Iterator[Fault]:
@@ -166,7 +173,7 @@ def _runtime(plan: HostPlan, software: Software, host: HostVariables, cluster: C
         kubelets = [
             each for each in plan_engines(name, software, host, wanted=True) if each.name == software["kubelet_runtime"]
         ]
-        yield from (fault(each) for engine in kubelets for each in engine.findings if each["severity"] == "error")
+        yield from (fault(each) for engine in kubelets for each in engine.findings if _is_damage(each))
     for path in (path for path, text in _engine_files(software).items() if DEFAULT_RUNTIME.search(text)):
         message, fix = f"{path} makes nvidia the default runtime, but", "Take that setting out, and restart the engine."
         if not for_pods and cluster.vfio_owner != "dra":

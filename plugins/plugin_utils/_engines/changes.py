@@ -16,7 +16,7 @@ from ...module_utils._software.journal import Change
 from .. import _versions
 from .._inputs.variables import HostVariables
 from .._tables.software import NEWEST_CDI_SPEC
-from . import containerd, default_runtime, docker, drop_ins
+from . import containerd, crio, default_runtime, docker, drop_ins
 from .config_file import ConfigError, ConfigFile
 from .trees import Keys, Settings, flattened
 from .undo import HANDLER
@@ -31,6 +31,7 @@ PLANNERS = {
 # Where a dump differs although containerd does the same: it fills in an empty sandbox mode when it starts.
 IMMATERIAL = {"imports", "version", "sandbox_mode", "sandboxer"}
 OURS = {"nvidia", "enable_cdi", "default_runtime_name", "default_runtime"}
+OF_THE_HANDLER = (HANDLER, crio.CANDIDATES)
 CHOOSE_ANOTHER_DEFAULT = "Take that setting out, and run this again."
 
 
@@ -96,8 +97,8 @@ def _plan_files(host: str, plan: EnginePlan, software: Software, variables: Host
     ]
     settings = _settings(host, plan, files, software, variables) if configured else {}
     plan.nvidia_chosen_by = default_runtime.chooser_of_nvidia(engine, files)
-    sets_handler = any(keys[-2:] == HANDLER for each in settings.values() for keys in each)
-    has_handler = any(keys[-2:] == HANDLER for file in files for keys in file.ours())
+    sets_handler = any(keys[-2:] in OF_THE_HANDLER for each in settings.values() for keys in each)
+    has_handler = any(keys[-2:] in OF_THE_HANDLER for file in files for keys in file.ours())
     if plan.nvidia_chosen_by and has_handler and not sets_handler:
         for file in files:
             settings[file.path] = default_runtime.runtime_settings(file) | settings.get(file.path, {})
@@ -137,7 +138,10 @@ def _settings(
         runtime = "none"
     elif runtime == "auto":
         runtime = "available" if for_pods or kind in (CONTAINERD, CRIO) or plan.newest_spec is None else "none"
-    return PLANNERS[kind](Wish(engine, version, plan.newest_spec is not None, runtime), files)
+    wish = Wish(engine, version, plan.newest_spec is not None, runtime, for_pods)
+    settings = PLANNERS[kind](wish, files)
+    plan.findings += [warning(each.code, host, str(each), each.fix) for each in wish.doubts]
+    return settings
 
 
 def side_effects(plan: EnginePlan, before: str | None, after: str | None) -> list[str]:

@@ -10,7 +10,8 @@ from ...module_utils._nested import Json, merged
 from .. import _versions
 from .._tables.software import NEWEST_CONTAINERD_CONFIG, NVIDIA_RUNTIME
 from .config_file import ConfigError, ConfigFile
-from .trees import Settings, at, flattened
+from .containerd_dump import RUNTIMES, Dump
+from .trees import Keys, Settings, at, flattened, with_settings
 from .undo import VERSIONED_KEYS
 from .wish import Wish
 
@@ -34,16 +35,24 @@ def cri_is_off(files: list[ConfigFile]) -> bool:
 def settings(wish: Wish, files: list[ConfigFile]) -> dict[str, Settings]:
     root, *imports = files = _in_use(wish, files)
     version = _config_version(wish, root)
-    plugin = ("plugins", PLUGINS[version])
+    dump = Dump(wish.engine["dump"], PLUGINS[_newest_version(wish)])
+    versions = {file.path: version for file in files}
     for file in imports:
-        _check_import(file, root, version)
-    holders = [file for file in files if at(file.data, plugin) is not None] or [root]
-    tables = [at(file.data, plugin) or {} for file in holders]
+        versions[file.path] = _import_version(wish, file, root, version, dump)
+    plugins = {path: ("plugins", PLUGINS[each]) for path, each in versions.items()}
+    holders = [file for file in files if at(file.data, plugins[file.path]) is not None] or [root]
+    if versions[holders[-1].path] > version and root in holders:
+        _note_dropped(wish, root, plugins[root.path], holders[-1], dump)
+        holders.remove(root)
+    tables = [at(file.data, plugins[file.path]) or {} for file in holders]
     if wish.version < MERGES_IMPORTS_SINCE:
         _check_losses(holders, tables)
-    wanted = _cri_settings(wish, reduce(merged, tables))
+    table = reduce(merged, tables)
+    wanted = _cri_settings(wish, table)
     # The last file that has the table wins, so that is the one to edit.
-    result = {holders[-1].path: {(*plugin, *keys): value for keys, value in wanted.items()}}
+    last = holders[-1]
+    _check_default_runtime(wish, last, plugins[last.path], with_settings(table, wanted), wanted)
+    result = {last.path: {(*plugins[last.path], *keys): value for keys, value in wanted.items()}}
     if wanted and version > 1 and "version" not in root.data:
         result[root.path] = {("version",): version, **result.get(root.path, {})}
     return result
@@ -75,8 +84,13 @@ def _in_use(wish: Wish, files: list[ConfigFile]) -> list[ConfigFile]:
     return used
 
 
+def _newest_version(wish: Wish) -> int:
+    return _versions.in_force(NEWEST_CONTAINERD_CONFIG, wish.version) or 2
+
+
 def _config_version(wish: Wish, root: ConfigFile) -> int:
-    newest, shown = _versions.in_force(NEWEST_CONTAINERD_CONFIG, wish.version) or 2, _versions.show(wish.version)
+    newest = _newest_version(wish)
+    shown = _versions.show(wish.version)
     if "version" not in root.data and not any(map(root.data.get, VERSIONED_KEYS)):
         # Nothing in such a file depends on its version.
         return min(newest, 3)
@@ -94,15 +108,51 @@ def _config_version(wish: Wish, root: ConfigFile) -> int:
     return int(version)
 
 
-def _check_import(file: ConfigFile, root: ConfigFile, version: int) -> None:
+def _import_version(wish: Wish, file: ConfigFile, root: ConfigFile, version: int, dump: Dump) -> int:
+    """The version in which an import's settings are in force."""
     own = file.data.get("version", version)
     foreign_table = any(at(file.data, ("plugins", name)) for name in set(PLUGINS.values()) - {PLUGINS[version]})
-    if own not in range(1, version + 1) or (own != version and foreign_table):
+    if own == version or (own in range(1, version) and not foreign_table):
+        return version
+    if own in range(1, _newest_version(wish) + 1) and dump.has_runtimes_of(at(file.data, ("plugins", PLUGINS[own]))):
+        return int(own)
+    message = (
+        f"{file.path} has version {own}, but {root.path}, which imports it, has {version}. "
+        "containerd ignores such settings, or refuses to start."
+    )
+    raise ConfigError("containerd_config_version", message, f"Write it in version {version}, or remove it.")
+
+
+def _note_dropped(wish: Wish, root: ConfigFile, plugin: Keys, newer: ConfigFile, dump: Dump) -> None:
+    """containerd 2.1 takes all its files for the newest one's version, and so never migrates the older settings."""
+    if lost := dump.lacking(at(root.data, plugin)):
         message = (
-            f"{file.path} has version {own}, but {root.path}, which imports it, has {version}. "
-            "containerd ignores such settings, or refuses to start."
+            f"The import {newer.path} has a later version than {root.path}, "
+            f"so containerd ignores these settings of the latter: {', '.join(lost[:LOSSES_SHOWN])}."
         )
-        raise ConfigError("containerd_config_version", message, f"Write it in version {version}, or remove it.")
+        fix = f"Move the import aside, replace {root.path} with what containerd config migrate prints, and put it back."
+        wish.doubts.append(ConfigError("containerd_import_replaces", message, fix))
+
+
+def _check_default_runtime(wish: Wish, file: ConfigFile, plugin: Keys, table: Json, wanted: Settings) -> None:
+    """In containerd 1, a file's runtimes displace the built-in runc. `table` has our settings."""
+    runtimes = at(table, RUNTIMES)
+    default = at(table, ("containerd", "default_runtime_name")) or "runc"
+    has_old_default = at(table, ("containerd", "default_runtime", "runtime_type"))
+    if wish.version >= MERGES_IMPORTS_SINCE or not runtimes or default in runtimes or has_old_default:
+        return
+    message = (
+        f"{file.path} defines runtimes, but not {default}, which is the default. "
+        "containerd 1 then starts without its CRI plugin, and runs no pod."
+    )
+    header = f'[plugins."{plugin[1]}".containerd.runtimes.{default}]'
+    fix = f'Add {header} with runtime_type = "{RUNC["runtime_type"]}" to {file.path}.'
+    problem = ConfigError("engine_config_invalid", message, fix)
+    # The running containerd may not have read the file yet, and our restart would make it.
+    restarts = wish.engine["restart_owed"] or {(*plugin, *keys) for keys in wanted} - file.ours().keys()
+    if wish.for_pods and restarts:
+        raise problem
+    wish.doubts.append(problem)
 
 
 def _check_losses(holders: list[ConfigFile], tables: list[Json]) -> None:

@@ -8,6 +8,7 @@ from ...module_utils._software.engines import CONTAINERD, CRIO, DOCKER, PODMAN, 
 from .._tables.software import NVIDIA_RUNTIME
 from .config_file import ConfigFile
 from .containerd import PLUGINS
+from .crio import CANDIDATES
 from .trees import Keys, Settings, at
 from .undo import HANDLER, RUNC, VERSION, program_of
 
@@ -35,4 +36,4 @@ def chooser_of_nvidia(engine: Engine, files: list[ConfigFile]) -> str | None:
 
 def runtime_settings(file: ConfigFile) -> Settings:
     """Of our settings in a file, those that the nvidia runtime rests on."""
-    return {keys: value for keys, value in file.ours().items() if keys[-2:] in (HANDLER, RUNC, VERSION)}
+    return {keys: value for keys, value in file.ours().items() if keys[-2:] in (HANDLER, RUNC, VERSION, CANDIDATES)}

@@ -10,6 +10,7 @@ SETTINGS = {
     "containerd.service": "etc/containerd/config.toml",
     "nvidia-fabricmanager.service": FABRIC,
 }
+CRI_2, CRI_3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"
 CONTROL_NODES = ("dev/nvidiactl", "dev/nvidia-modeset", "dev/nvidia-uvm", "dev/nvidia-uvm-tools")
 
 
@@ -95,14 +96,31 @@ class ServiceCommand(Command):
         # Importing it takes longer than most commands do.
         import tomllib
 
+        paths = sorted(self.root.glob(f"etc/{self.name}/**/*.*"), key=lambda path: (len(path.parts), path))
+        files = [tomllib.loads(path.read_text(errors="replace")) for path in paths if path.is_file()]
         settings = {}
-        for path in sorted(self.root.glob(f"etc/{self.name}/**/*.*")):
-            if path.is_file():
-                settings |= dotted(tomllib.loads(path.read_text(errors="replace")))
+        for file in self.as_containerd_2_reads(files) if self.is_containerd_2() else files:
+            settings |= dotted(file)
         if self.name == "containerd" and self.state["engines"][self.name] < "2" and "runtimes" not in str(settings):
             built_in = {"containerd": {"runtimes": {"runc": {"runtime_type": "io.containerd.runc.v2"}}}}
             settings |= dotted({"plugins": {"io.containerd.grpc.v1.cri": built_in}})
         self.lines += [f"{keys} = {json.dumps(value)}" for keys, value in settings.items()]
+
+    def is_containerd_2(self):
+        return self.name == "containerd" and self.state["engines"][self.name] >= "2"
+
+    def as_containerd_2_reads(self, files):
+        """As 2.1.9 was seen to, and as the source of 2.3 says. A migration only renames the plugin."""
+        versions = [file["version"] for file in files if "version" in file] or [3]
+        is_strict = self.state["engines"][self.name] >= "2.3"
+        if max(versions) > (versions[0] if is_strict else 3):
+            raise Failure(f"config version {max(versions)} is too high")
+        for file in files:
+            plugins = file.get("plugins", {})
+            old = plugins.pop(CRI_2, {})
+            if is_strict or max(versions) == 2:
+                plugins.setdefault(CRI_3, {}).update(old)
+        return files
 
 
 def dotted(table, start=""):
