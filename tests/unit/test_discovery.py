@@ -6,7 +6,7 @@ from plugins.module_utils._host.facts import gather
 from plugins.module_utils._host.machine import File, HostError, Machine
 from tests.rig import layouts
 from tests.rig.platforms import KERNEL
-from tests.unit.helpers import IOMMU_ON, facts_of
+from tests.unit.helpers import IOMMU_ON, facts_of, plan, staged_and_booted
 
 
 def test_a_card_with_its_audio_function(make_host):
@@ -125,3 +125,20 @@ def test_a_host_with_too_many_functions_is_refused_before_any_is_read(make_host)
         (host.root / f"sys/bus/pci/devices/{number}").touch()
     with pytest.raises(HostError, match="16387 PCI functions, and at most 16384"):
         facts_of(host)
+
+
+def test_amds_accelerators_are_gpus_for_pods_and_vms_and_npus_are_not(make_host):
+    layout = """
+    0000:00:0b.0 8086:7d1d 120000 intel_vpu 4
+    0000:05:00.0 1002:74a1 120000 amdgpu 5
+    0000:26:00.0 1002:74a1 120000 amdgpu 6
+    0000:26:02.0 1002:74b5 120000 - 7 physfn=0000:26:00.0
+    0000:c5:00.1 1022:1502 118000 amdxdna 8
+    """
+    host = make_host(layout, cpu="amd")
+    for_pods = plan(host, workload="container")
+    assert ([gpu["address"] for gpu in for_pods["gpus"]], for_pods["plugins"]) == (
+        ["0000:05:00.0", "0000:26:00.0"],
+        ["amd"],
+    )
+    assert staged_and_booted(host, devices=["0000:05:00.0"]).on_vfio() == ["0000:05:00.0"]

@@ -10,6 +10,8 @@ from .pci import GPU_VENDORS, Catalogue, Function, is_bridge, slot
 # ASPEED, Matrox, Huawei iBMC and the ATI ES1000: consoles of management controllers.
 BMC_IDS = ("1a03:", "102b:", "19e5:", "1002:515e")
 DISPLAY_CLASS = "03"
+# AMD's Instinct cards from the MI300 on. Other vendors use this class for NPUs and FPGAs.
+ACCELERATOR_CLASS = "1200"
 AUDIO_CLASS = "0403"
 NVSWITCH_CLASS = "0680"
 
@@ -110,6 +112,8 @@ def _is_display(function: Function) -> bool:
     if function["pci_class"] is None:
         # Intel and AMD make all kinds of devices; function 0 of an NVIDIA device is most likely a GPU.
         return function["vendor"] == "nvidia" and function["address"].endswith(".0")
+    if function["vendor"] == "amd" and _has_class(function, ACCELERATOR_CLASS):
+        return True
     return _has_class(function, DISPLAY_CLASS)
 
 

@@ -100,7 +100,7 @@ def dra_plugin(pod):
 
 
 def display_drivers(machine):
-    return Counter(each.driver for each in machine.functions() if each.pci_class.startswith("03"))
+    return Counter(each.driver for each in machine.functions() if each.pci_class.startswith(("03", "12")))
 
 
 def intel_plugin(pod):
