@@ -95,6 +95,7 @@ ansible_facts:
               type: str
             live_args: {description: Arguments of the running kernel., type: list, elements: str}
             next_args: {description: Arguments of the default boot entry., type: list, elements: str}
+            memory_onlining: {description: What the kernel does with memory that is added to it., type: str}
             sources:
               description:
                 - Each place that holds arguments, with its C(name), its C(args), and the C(base_args) that it would
@@ -113,6 +114,7 @@ ansible_facts:
             available: {description: Whether the running kernel has vfio-pci., type: bool}
             staged: {description: Whether the initramfs holds the bindings in the state file., type: bool}
             outdated: {description: Whether it does so with the script of an earlier release., type: bool}
+            bypassed: {description: Whether the default boot entry first tries to boot without it., type: bool}
             obstacles: {description: Why a rebuild of the initramfs would fail., type: list, elements: str}
             bound_at_boot:
               description: The addresses that the script bound in this boot. V(null) where it has left no note.

@@ -14,18 +14,16 @@ class Entry:
     names: list[str] = field(default_factory=list)
     image: str | None = None
     args: list[str] | None = None
+    # Ubuntu's entries under GRUB_FORCE_PARTUUID load the initramfs only after a boot without it has failed.
+    tries_without_initramfs: bool = False
     children: list[Entry] = field(default_factory=list)
 
 
 def default_args(machine: Machine, folder: str) -> list[str] | None:
-    return _default_entry(machine, folder).args
+    return default_entry(machine, folder).args
 
 
-def default_image(machine: Machine, folder: str) -> str | None:
-    return _default_entry(machine, folder).image
-
-
-def _default_entry(machine: Machine, folder: str) -> Entry:
+def default_entry(machine: Machine, folder: str) -> Entry:
     text = machine.read(f"{folder}/grub.cfg") or ""
     entry = _parse(text)
     for step in _default(text, machine.read(f"{folder}/grubenv") or "").split(">"):
@@ -62,4 +60,6 @@ def _parse(text: str) -> Entry:
         elif re.match(r"linux(efi|16)?\s", line) and blocks[-1].args is None:
             blocks[-1].image = split(line)[1]
             blocks[-1].args = split(line)[2:]
+        elif re.match(r"if .*\binitrdfail\b", line):
+            blocks[-1].tries_without_initramfs = True
     return blocks[0]

@@ -8,7 +8,7 @@ from typing import TypedDict
 from .._host import state
 from .._host.machine import Files, HostError, Machine
 from .._host.state import Binding, InitramfsRecord
-from . import bind_script, loaders
+from . import bind_script, grub_menu, loaders
 from .builders import BLACKLIST, BUILDERS, Builder, detect
 from .entries import read_entries
 from .entry_guard import EntryGuard
@@ -23,6 +23,8 @@ class VfioFacts(TypedDict):
     # Whether they do so with an earlier release's script.
     outdated: bool
     bound_at_boot: list[str] | None
+    # Whether the default boot entry first tries to do without the initramfs.
+    bypassed: bool
     # Why a rebuild would fail.
     obstacles: list[str]
 
@@ -36,8 +38,13 @@ def read_vfio(machine: Machine, kernel: str | None, record: InitramfsRecord | No
         "staged": staged,
         "outdated": staged and _outdated_script(machine, record) is not None,
         "bound_at_boot": bind_script.bound_at_boot(machine),
+        "bypassed": _is_bypassed(machine),
         "obstacles": _obstacles(machine),
     }
+
+
+def _is_bypassed(machine: Machine) -> bool:
+    return loaders.detect(machine) == "grub" and grub_menu.default_entry(machine, "/boot/grub").tries_without_initramfs
 
 
 def files(machine: Machine, bindings: list[Binding], blacklist: list[str], script: str | None = None) -> Files:

@@ -28,6 +28,8 @@ class BootFacts(TypedDict):
     loader: str | None
     live_args: list[str] | None
     next_args: list[str] | None
+    # What the running kernel does with memory that is added to it.
+    memory_onlining: str | None
     # Empty where the loader is not one that we manage.
     sources: list[SourceFacts]
     problem: str | None
@@ -42,6 +44,7 @@ def read_boot(machine: Machine, record: KernelArgsRecord | None) -> BootFacts:
         "loader": name,
         "live_args": None if live is None else cmdline.split(live),
         "next_args": None,
+        "memory_onlining": machine.value("/sys/devices/system/memory/auto_online_blocks"),
         "sources": [],
         "problem": None,
         "obstacles": [],

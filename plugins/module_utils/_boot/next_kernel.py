@@ -11,7 +11,7 @@ def default_kernel(machine: Machine) -> str | None:
     loader = loaders.detect(machine)
     if loader in ("grub", "grub2"):
         folder = "/boot/grub2" if machine.exists("/boot/grub2/grub.cfg") else "/boot/grub"
-        return _release_of(grub_menu.default_image(machine, folder))
+        return _release_of(grub_menu.default_entry(machine, folder).image)
     if loader == "bls":
         found = entries.read_entries(machine, ("/boot",))
         entry = entries.default_entry(found, entries.grub_variable(machine, "saved_entry"))

@@ -53,7 +53,7 @@ def plan_bindings(
         step.upkeep = {"bindings": bindings}
     elif bindings != recorded or not facts["vfio"]["staged"] or (record and not recorded and not record["blacklist"]):
         step.work = {"bindings": bindings}
-    _judge_obstacles(step, host, facts)
+    _judge_obstacles(step, host, facts, bindings)
     has_booted = not step.work and rebooted_since(record, facts)
     step.rebound = has_booted and any(_was_taken_back(functions[each["address"]], facts) for each in unbound)
     # What the boot itself did not bind, another boot would not bind either.
@@ -62,7 +62,20 @@ def plan_bindings(
     return step
 
 
-def _judge_obstacles(step: Step, host: str, facts: Facts) -> None:
+def _judge_bypass(step: Step, host: str, facts: Facts) -> None:
+    message = "GRUB_FORCE_PARTUUID makes it boot without its initramfs where it can, and then nothing is bound."
+    fix = "Take that setting out of /etc/default/grub.d (cloud images: 40-force-partuuid.cfg), and run update-grub."
+    # GRUB gives this argument only to the attempt without. A kernel that fails it gets the initramfs at each boot.
+    does_without = "panic=-1" in (facts["boot"]["live_args"] or [])
+    if does_without and not (step.live or step.live_work):
+        step.blockers.append(error("initramfs_bypassed", host, message, fix))
+    else:
+        step.findings.append(warning("initramfs_bypassed", host, message, fix))
+
+
+def _judge_obstacles(step: Step, host: str, facts: Facts, bindings: list[Binding]) -> None:
+    if bindings and facts["vfio"]["bypassed"]:
+        _judge_bypass(step, host, facts)
     for obstacle in facts["vfio"]["obstacles"]:
         message = f"Its initramfs cannot be rebuilt: {obstacle}."
         if step.work:

@@ -13,7 +13,7 @@ from ...module_utils._minikube.profile import Observed
 from ...module_utils._software.facts import Software
 from .. import _names
 from .._inputs.variables import ClusterVariables, HostVariables
-from . import gpu_count, node_profile
+from . import coherent_memory, gpu_count, node_profile
 from .bindings import kept_bindings, plan_bindings
 from .kernel_args import plan_kernel_args
 from .minikube import plan_minikube
@@ -160,12 +160,17 @@ def plan_host(
     else:
         uses = [(gpu, variables.workload) for gpu in gpus if variables.workload == "container" or gpu in nvidia]
 
-    steps = _boot_steps(name, facts, chosen, gpus, variables, cluster, scope)
-    if reading["software"]:
-        # The DRA driver finds a GPU through NVIDIA's driver, and moves it to VFIO only for a claim.
-        driven = ("container", "passthrough") if cluster.vfio_owner == "dra" else ("container",)
-        ids = [gpu["id"] or "10de:0000" for gpu, use in uses if use in driven and gpu in nvidia]
-        steps |= plan_software(name, facts, reading["software"], ids, variables, cluster, scope)
+    # The DRA driver finds a GPU through NVIDIA's driver, and moves it to VFIO only for a claim.
+    driven = ("container", "passthrough") if cluster.vfio_owner == "dra" else ("container",)
+    ids = [gpu["id"] or "10de:0000" for gpu, use in uses if use in driven and gpu in nvidia]
+    software = reading["software"]
+    has_own_driver = DRIVER in scope.managed_software(cluster.driver_owner)
+    lacks_movable = bool(software and has_own_driver and coherent_memory.is_lacking(facts, software, ids))
+    steps = _boot_steps(name, facts, chosen, gpus, variables, cluster, scope, lacks_movable=lacks_movable)
+    if software:
+        steps |= plan_software(name, facts, software, ids, variables, cluster, scope)
+    if lacks_movable:
+        findings += _await_movable_memory(name, facts, variables, scope, steps)
     if reading["minikube"] and not (absent and variables.minikube_state == "started"):
         steps[MINIKUBE] = plan_minikube(name, facts, reading["software"], reading["minikube"], variables, steps)
     applied = {key: step for key, step in steps.items() if PARTS[key] in scope.applies}
@@ -294,16 +299,35 @@ def _boot_steps(
     variables: HostVariables,
     cluster: ClusterVariables,
     scope: Scope,
+    *,
+    lacks_movable: bool,
 ) -> dict[str, Step]:
     steps = {}
     present = variables.state == "present"
     needs_iommu = present and (variables.workload != "container" or scope.asked_for == IOMMU)
-    if needs_iommu or not present or variables.kernel_args is not None:
-        steps[IOMMU] = plan_kernel_args(name, facts, variables, needs_iommu=needs_iommu)
+    adds_movable = lacks_movable and IOMMU in scope.checks and coherent_memory.can_be_added(facts, variables)
+    needs_movable = present and (adds_movable or coherent_memory.is_staged(facts))
+    if needs_iommu or needs_movable or not present or variables.kernel_args is not None:
+        steps[IOMMU] = plan_kernel_args(name, facts, variables, needs_iommu=needs_iommu, needs_movable=needs_movable)
     ours = chosen if cluster.vfio_owner == "host" else []
     blocked = [gpu for gpu in gpus if gpu["passthrough"]["blocked_by"] and gpu not in ours]
     steps[VFIO] = plan_bindings(name, facts, variables, ours, blocked if ours and variables.devices is None else [])
     return steps
+
+
+def _await_movable_memory(
+    name: str, facts: Facts, variables: HostVariables, scope: Scope, steps: dict[str, Step]
+) -> list[Finding]:
+    """Until the reboot the driver finds no GPU, so the work that needs one waits."""
+    if not (IOMMU in scope.checks and coherent_memory.can_be_added(facts, variables)):
+        return [coherent_memory.advice(name)]
+    if facts["loaded_nvidia_driver"]:
+        steps[IOMMU].drift = coherent_memory.drift(name)
+    if steps[IOMMU].reboot_owed:
+        steps[IOMMU].live = False
+        for key in ("services", "cdi", "smoke_test"):
+            steps.pop(key, None)
+    return []
 
 
 def _gpu(gpu: Display, workload: str, facts: Facts, variables: HostVariables) -> Gpu:

@@ -1,8 +1,8 @@
-"""Plans the kernel arguments: those that turn the IOMMU on, and the user's own."""
+"""Plans the kernel arguments: those that turn the IOMMU on, the one for Grace, and the user's own."""
 
 from __future__ import annotations
 
-from ...module_utils._boot.cmdline import settings, without
+from ...module_utils._boot.cmdline import name_of, settings, without
 from ...module_utils._boot.entries import KERNEL_CMDLINE
 from ...module_utils._boot.goal import Goal
 from ...module_utils._boot.kernel_args import SourceFacts
@@ -10,6 +10,7 @@ from ...module_utils._boot.loaders import LOADERS, NIXOS
 from ...module_utils._findings import error, warning
 from ...module_utils._host.facts import Facts
 from .._inputs.variables import HostVariables
+from . import coherent_memory
 from .step import Step, rebooted_since
 
 # AMD's and Arm's IOMMUs are on unless turned off; amd_iommu=on is not an option of the kernel.
@@ -26,9 +27,11 @@ REMAPPING_FIX = (
 )
 
 
-def plan_kernel_args(host: str, facts: Facts, variables: HostVariables, *, needs_iommu: bool) -> Step:
+def plan_kernel_args(
+    host: str, facts: Facts, variables: HostVariables, *, needs_iommu: bool, needs_movable: bool
+) -> Step:
     iommu, boot = facts["iommu"], facts["boot"]
-    goal = _goal(facts, variables, needs_iommu=needs_iommu)
+    goal = _with_movable(_goal(facts, variables, needs_iommu=needs_iommu), needed=needs_movable)
     step = Step(live=iommu["active"] or not needs_iommu)
     if clashing := goal.contradictions(goal.extra):
         needed = _shown(goal._replace(extra=[]))
@@ -66,6 +69,14 @@ def _goal(facts: Facts, variables: HostVariables, *, needs_iommu: bool) -> Goal:
     unwanted = DISABLING[kind] + (NOT_PASSTHROUGH if passthrough else [])
     unwanted += [] if kind == "arm" or _allows_unsafe_interrupts(facts, goal) else NO_REMAPPING
     return Goal(ENABLING[kind] + ([PASSTHROUGH[kind]] if passthrough else []), goal.extra, unwanted)
+
+
+def _with_movable(goal: Goal, *, needed: bool) -> Goal:
+    """It is recorded with the IOMMU's arguments, as one of our choosing, and gives way to one of the user's."""
+    words = [word for word in goal.iommu if word != coherent_memory.ARGUMENT]
+    if needed and name_of(coherent_memory.ARGUMENT) not in map(name_of, goal.extra):
+        words.append(coherent_memory.ARGUMENT)
+    return goal._replace(iommu=words)
 
 
 def _shown(goal: Goal, args: list[str] | None = None) -> str:

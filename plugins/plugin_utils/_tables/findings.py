@@ -11,7 +11,7 @@ ON_THE_CHAIN = {
         "interrupt_remapping_missing": "The IOMMU does not remap interrupts, which VFIO needs.",
     },
     "kernel_args": {
-        "kernel_args_missing": "The kernel is not told to turn the IOMMU on.",
+        "kernel_args_missing": "The kernel lacks an argument for the IOMMU, or for a Grace GPU's memory.",
         "kernel_args_not_applied": "The host boots from something else than the entry that was configured.",
         "kernel_arg_conflict": "A kernel argument contradicts one that is needed.",
         "next_boot_differs": "It works now, but would not after the next boot.",
@@ -43,6 +43,7 @@ ON_THE_CHAIN = {
         "vfio_unavailable": "The kernel has no vfio-pci.",
         "vfio_bound_by_other": "Something else has bound the GPU to a variant of vfio-pci.",
         "initramfs_unsupported": "The initramfs has to be configured by hand.",
+        "initramfs_bypassed": "The host boots without the initramfs, which binds the GPU.",
         "driver_skew": "The loaded NVIDIA driver is not the installed one.",
         "driver_not_built": "The NVIDIA driver has no module for the running kernel, or for the next.",
         "driver_services": "Fabric Manager or IMEX is not as the driver needs it.",
