@@ -9,7 +9,7 @@ RELEASE_VENV ?= $(VENV)/release
 # Runs a command with this checkout as the collection gpuready.fleet, and with Helm on the PATH.
 IN_RIG = $(VENV)/bin/python -m tests.rig.run
 
-.PHONY: demo test test-cores acceptance bench docs lint molecule scenarios qemu guest build release-check
+.PHONY: demo test test-cores acceptance bench docs lint molecule scenarios qemu package-managers debian-driver guest build release-check
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.rig.demo
@@ -50,6 +50,12 @@ scenario-containers scenario-guest scenario-cluster: scenario-%: $(VENV)/.dev
 
 qemu:
 	tests/rig/guest/install-packages
+
+package-managers:
+	tests/rig/packages/install
+
+debian-driver: $(VENV)/.dev qemu
+	$(VENV)/bin/python -m pytest tests/debian_driver
 
 guest: $(VENV)/.dev qemu
 	$(VENV)/bin/python -m pytest -n 2 --dist worksteal tests/guest

@@ -18,7 +18,7 @@ from tests.integration.helpers import (
 )
 from tests.rig import layouts, platforms
 from tests.rig.fleet import Fleet
-from tests.rig.software import Software
+from tests.rig.packages.systems import real_or_stand_in
 from tests.rig.stand_ins.reboots import rebooting
 from tests.rig.workloads import add_pod, add_running_vm
 
@@ -107,7 +107,8 @@ def test_a_driver_upgrade_reaches_a_host_only_in_its_turn(tmp_path):
     fleet, software = Fleet(tmp_path), {}
     fleet.variables |= {"gpuready_driver_owner": "host", "gpuready_reboot": True, "gpuready_use_cluster": False}
     for name in ("canary", "failing", "later"):
-        software[name] = Software(fleet.add_host(name, layouts.HGX_H100, platform=platforms.El9))
+        host = fleet.add_host(name, layouts.HGX_H100, platform=platforms.El9)
+        software[name] = real_or_stand_in(host, fleet.variables)
 
     def versions():
         return {

@@ -189,11 +189,13 @@ def unload(at):
 
 def secure_boot(at):
     unload(at)
+    at.host.write("var/lib/dkms/nvidia/580.95.05/source", "")
     at.host.write("sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c", "\6\0\0\0\1")
 
 
 def new_kernel(at):
     unload(at)
+    at.host.write("var/lib/dkms/nvidia/580.95.05/source", "")
     for modules in at.root.glob("lib/modules/*/modules.dep"):
         modules.write_text("kernel/drivers/vfio/pci/vfio-pci.ko:\n")
 

@@ -8,7 +8,7 @@ import pytest
 
 from tests.integration.helpers import PASSTHROUGH, succeeded
 from tests.rig import layouts, platforms, toolchain
-from tests.rig.software import Software
+from tests.rig.packages.systems import real_or_stand_in
 
 RELEASE = "e6de2d1"
 LOGIN = {"name": "login", "registry": "registry.example.com", "username": "user", "password": "not-a-real-one"}
@@ -48,7 +48,7 @@ def test_only_the_boot_script_is_renewed(start, variables, for_pods):
     pods = fleet.add_host("pods", layouts.TWO_A100, for_pods, platform=platforms.El9)
     vms = fleet.add_host("vms", layouts.TWO_T4, PASSTHROUGH)
     if "gpuready_driver_owner" in variables:
-        Software(pods, containerd="2.1.4")
+        real_or_stand_in(pods, fleet.variables, containerd="2.1.4")
     with with_the_release(fleet):
         succeeded(fleet.run("hosts"))
         fleet.reboot("pods", "vms")

@@ -9,6 +9,7 @@ import yaml
 from tests.integration.helpers import PASSTHROUGH, T4, helm_values, play, rows, succeeded
 from tests.integration.test_minikube import minikube_commands, workstation
 from tests.rig import layouts, platforms, toolchain
+from tests.rig.packages.systems import real_or_stand_in
 from tests.rig.software import Software
 from tests.rig.stand_ins.reboots import rebooting
 
@@ -90,7 +91,8 @@ def test_with_dra(examples, fleet):
 
 
 def test_on_a_server_and_the_filters(examples, hosts_only):
-    software = Software(hosts_only.add_host("box", layouts.TWO_T4, platform=platforms.El9), dockerd="28.2.2")
+    host = hosts_only.add_host("box", layouts.TWO_T4, platform=platforms.El9)
+    software = real_or_stand_in(host, hosts_only.variables, dockerd="28.2.2")
     checks = [{"ansible.builtin.assert": {"that": that}, "vars": examples[name]} for name, that in FILTERS.items()]
     with rebooting(hosts_only):
         succeeded(hosts_only.run(plays(examples, ON_A_SERVER, "box") + play(*checks)))

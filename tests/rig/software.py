@@ -45,6 +45,11 @@ class Software:
     def _own_state(self):
         return json.loads(self.host.read("run.json"))
 
+    def files(self):
+        """Without what dnf and rpm write whenever they read."""
+        own = ("nonexistent/", "var/lib/dnf/", "var/cache/dnf/", "var/log/dnf", "var/log/hawkey")
+        return {name: file for name, file in self.host.configuration().items() if not name.startswith(own)}
+
     def change(self, **parts):
         """A mapping is merged into the one that is there."""
         state = self._own_state()

@@ -27,10 +27,10 @@ class RealHost:
 
     def refusal(self, name="driver", **values):
         """It must come before any write."""
-        before = self.files()
+        before = self.system.files()
         with pytest.raises(PackageProblem) as raised:
             self.rehearse(name, **values)
-        assert self.files() == before
+        assert self.system.files() == before
         return raised.value.finding["code"], text([raised.value.finding])
 
     def install(self, name="driver", **values):
@@ -50,11 +50,6 @@ class RealHost:
 
     def remove(self, name="driver"):
         PackageSet(self.machine, name).remove()
-
-    def files(self):
-        """Without what dnf and rpm write whenever they read."""
-        found = self.recorded.configuration()
-        return {name: file for name, file in found.items() if not name.startswith(("nonexistent", "var/lib/dnf"))}
 
     def has_records(self):
         return (self.recorded.root / "var/lib/gpuready").exists()

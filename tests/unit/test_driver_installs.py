@@ -2,7 +2,6 @@
 
 import fcntl
 import json
-import threading
 
 import pytest
 
@@ -29,9 +28,9 @@ def version_of(host, name):
 @pytest.mark.parametrize(("system", "version"), [(Rocky9, LATE_580), (Debian13, OLD), (Ubuntu2404, LATE_580)])
 def test_a_host_that_is_one_kernel_behind_gets_what_was_foreseen_and_no_kernel(make_host, system, version):
     host = RealHost(make_host, system)
-    files, kernels = host.files(), kernels_of(host)
+    files, kernels = host.system.files(), kernels_of(host)
     foreseen = host.rehearse()
-    assert host.files() == files
+    assert host.system.files() == files
     assert host.install() == foreseen
     assert (kernels_of(host), host.system.modules()) == (kernels, {system.KERNELS[0]: version})
     assert "needrestart" not in host.recorded.commands()
@@ -105,10 +104,10 @@ def test_a_kernel_whose_headers_are_no_longer_offered_is_refused_until_it_is_upd
 def test_a_failed_installation_leaves_no_record_that_would_claim_a_later_driver(make_host):
     host = RealHost(make_host, Rocky9)
     (host.recorded.root / "etc/yum.repos.d/epel.repo").unlink()
+    before = host.system.files()
     with pytest.raises(PackageProblem, match="needs dkms"):
         host.install()
-    assert [name for name in host.files() if (name.startswith("etc") and "gpuready" in name) or ".module" in name] == []
-    assert not host.has_records()
+    assert host.system.files() == before
 
 
 def test_the_failed_installation_of_release_0_2_1_claims_no_driver_either(make_host):
@@ -137,7 +136,7 @@ def test_each_command_waits_for_apts_locks(make_host, monkeypatch, lock):
         waits = []
 
         def let_go(_):
-            waits.append(threading.current_thread())
+            waits.append(lock)
             fcntl.lockf(holder, fcntl.LOCK_UN)
 
         monkeypatch.setattr(apt.time, "sleep", let_go)

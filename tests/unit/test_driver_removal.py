@@ -55,7 +55,8 @@ def test_ubuntus_nvidia_kernels_and_their_hold_are_spared(make_host, is_older_re
     system.install(f"linux-image-{NVIDIA_KERNELS[1]}")
     host.remove()
     kernels = {"linux-nvidia", *(f"linux-image-{each}" for each in NVIDIA_KERNELS)}
-    assert ({name for name in system.names() if "nvidia" in name}, system.held()) == (kernels, ["linux-nvidia"])
+    left = {name for name in system.names() if "nvidia" in name and "headers" not in name}
+    assert (left, system.held()) == (kernels, ["linux-nvidia"])
     assert not host.has_records()
 
 

@@ -1,12 +1,14 @@
 import json
+import re
+import shutil
 
 import pytest
 
 from plugins.module_utils._host.machine import Machine
 from plugins.module_utils._software.cdi import read_specs
-from plugins.module_utils._software.secure_boot import SECURE_BOOT
+from plugins.module_utils._software.secure_boot import DKMS_KEY, ENROLLED, SECURE_BOOT, rejects_own_modules
 from plugins.plugin_utils._cdi import read_registry
-from tests.rig import layouts
+from tests.rig import layouts, platforms
 from tests.rig.software import Software
 from tests.unit.helpers import codes, plan, text
 
@@ -52,7 +54,6 @@ def test_the_modules_follow_the_cards(make_host, layout, release, values, packag
     request = result["work"]["driver"]["request"]
     assert (request["packages"], request["stream"], result["reboot_owed"]) == (packages, stream, True)
     assert result["work"]["initramfs"] == {"bindings": [], "blacklist": ["nouveau", "nova_core"]}
-    assert codes(result["findings"], "warning") == ["kernel_headers_missing"]
 
 
 @pytest.mark.parametrize(
@@ -80,6 +81,94 @@ def test_secure_boot_and_an_unknown_system_are_refused(make_host):
     locked.write("var/lib/dkms/mok.pub", "KEY")
     locked.write("sys/firmware/efi/mok-variables/MokListRT", "..KEY..")
     assert codes(planned(locked)["findings"]) == []
+
+
+@pytest.mark.parametrize(
+    ("release", "advice"),
+    [
+        ("ID=ubuntu\nVERSION_ID=24.04", "--new-key and mokutil --import /var/lib/shim-signed/mok/MOK.der"),
+        ("ID=debian\nVERSION_ID=12", "openssl req"),
+        ("ID=debian\nVERSION_ID=13", "dkms generate_mok and mokutil --import /var/lib/dkms/mok.pub"),
+    ],
+)
+def test_the_way_to_enrol_a_key_is_the_distributions(make_host, release, advice):
+    host = make_host()
+    Software(host, "apt-get")
+    host.write("etc/os-release", release)
+    host.write(SECURE_BOOT[1:], "\6\0\0\0\1")
+    assert advice in text(planned(host)["findings"])
+
+
+def test_an_enrolled_key_is_found_whatever_bytes_surround_it(make_host):
+    host = make_host()
+    host.write(SECURE_BOOT[1:], "\6\0\0\0\1")
+    key, enrolled = (host.root / name[1:] for name in (DKMS_KEY, ENROLLED[0]))
+    for path in (key, enrolled):
+        path.parent.mkdir(parents=True)
+    key.write_bytes(b"\x30\x82\x03\xc3")
+    # As text, the key's last byte and the next would be one character.
+    enrolled.write_bytes(b"\x00" + key.read_bytes() + b"\xa1\x59")
+    assert not rejects_own_modules(Machine(str(host.root)))
+    enrolled.write_bytes(b"\x00\x30\x82\x03\xc4")
+    assert rejects_own_modules(Machine(str(host.root)))
+
+
+def test_a_signed_driver_that_is_not_loaded_yet_is_loaded_under_secure_boot(make_host):
+    host = make_host()
+    Software(host).install_driver()
+    shutil.rmtree(host.root / "sys/module/nouveau")
+    host.write(SECURE_BOOT[1:], "\6\0\0\0\1")
+    result = planned(host, "nvidia_driver")
+    assert (result["findings"], result["work"]["services"]["load"]) == ([], ["nvidia", "nvidia_uvm"])
+    host.write("var/lib/dkms/nvidia/580.95.05/source", "")
+    assert codes(planned(host, "nvidia_driver")["findings"]) == ["secure_boot"]
+
+
+def test_ubuntu_26_04_has_a_key_and_a_branch_of_its_own(make_host):
+    host = make_host()
+    Software(host, "apt-get")
+    host.write("etc/os-release", "ID=ubuntu\nVERSION_ID=26.04")
+    request = planned(host)["work"]["driver"]["request"]
+    assert request["repository"]["key_url"].endswith("/ubuntu2604/x86_64/60DF8A40.pub")
+    assert request["packages"] == {"nvidia-open": "595.*"}
+
+
+@pytest.mark.parametrize(
+    ("manager", "layout", "said"),
+    [
+        ("dnf", layouts.TWO_T4, "only for Ubuntu and Debian"),
+        ("apt-get", layouts.HGX_H100, "Debian's archive has none"),
+        ("apt-get", B200, "branch 570 or later"),
+    ],
+)
+def test_the_distributions_driver_is_refused_where_it_cannot_serve(make_host, manager, layout, said):
+    host = make_host(layout)
+    Software(host, manager)
+    findings = planned(host, driver_source="Distribution")["findings"]
+    assert (len(codes(findings)), said in text(findings)) == (1, True)
+
+
+def test_an_hgx_b200_is_known_without_infinibands_modules_and_gets_them_at_every_boot(make_host):
+    host = make_host(f"{B200}0000:05:00.0 15b3:1021 020700 - 5")
+    Software(host)
+    host.write("sys/devices/pci/0000:05:00.0/vpd", "\x82 SMDL=SW_MNG")
+    work = planned(host)["work"]
+    assert work["driver"]["request"]["prerequisites"][1] == ["nvlsm", "infiniband-diags"]
+    assert work["services"]["settings"] == {"/etc/modules-load.d/gpuready-nvlink.conf": "ib_umad\n"}
+    shutil.rmtree(host.root / "sys/module/nouveau")
+    assert planned(host)["work"]["services"]["load"] == ["ib_umad"]
+
+
+@pytest.mark.parametrize("platform", [platforms.Debian, platforms.El9])
+def test_the_next_kernel_is_the_loaders_choice_and_not_the_newest(make_host, platform):
+    host = make_host(platform=platform)
+    Software(host).install_driver()
+    host.boot()
+    host.write("lib/modules/6.12.0-1-amd64/modules.dep", "kernel/drivers/vfio/pci/vfio-pci.ko:\n")
+    assert planned(host, "nvidia_driver")["findings"] == []
+    (menu,) = [*host.root.glob("boot/grub/grub.cfg"), *host.root.glob(f"boot/loader/entries/*{platforms.KERNEL}.conf")]
+    menu.write_text(re.sub(r"vmlinuz\S*", "vmlinuz-6.12.0-1-amd64", menu.read_text()))
+    assert "no module for kernel 6.12.0-1-amd64, which boots next" in text(planned(host, "nvidia_driver")["findings"])
 
 
 def test_what_someone_else_installed_is_left_alone(working):

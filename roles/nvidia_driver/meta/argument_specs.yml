@@ -26,6 +26,9 @@ argument_specs:
       gpuready_driver_version:
         description: A branch, or a version such as C("580.95.05").
         type: raw
+      gpuready_driver_source:
+        description: Whose packages, C(nvidia) or C(distribution). Unless given, those that we have installed, else NVIDIA's.
+        type: raw
       gpuready_driver_modules:
         description: C(open) or C(proprietary). C(auto) goes by the cards.
         type: raw

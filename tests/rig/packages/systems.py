@@ -258,10 +258,10 @@ class Sles(RpmSystem):
         return sorted(re.findall(r"^\d+ +\| (\S+)", self.run("zypper", "locks"), re.MULTILINE))
 
 
-def real_or_stand_in(host, variables, system=Rocky9, **engines):
-    """The real package manager where it can run. The host's `variables` then name its repositories."""
-    if system.why_not():
-        return Software(host, "zypper" if system is Sles else "dnf", **engines)
-    software = system(host, **engines)
+def real_or_stand_in(host, variables, **engines):
+    """The real dnf where it can run. The host's `variables` then name its repositories."""
+    if Rocky9.why_not():
+        return Software(host, **engines)
+    software = Rocky9(host, **engines)
     variables |= software.variables
     return software

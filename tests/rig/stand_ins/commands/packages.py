@@ -1,4 +1,4 @@
-"""Stand-ins for apt, dnf and zypper, for the tests that have no root or need a whole recorded host."""
+"""Stand-ins for apt, dnf and zypper, for tests that have no root, only read, or make hundreds of runs."""
 
 import fnmatch
 import re
@@ -64,7 +64,7 @@ class PackageCommand(Command):
 
     def install(self, specs):
         for spec in specs:
-            if headers := re.match(r"(?:kernel-devel-uname-r = |linux-headers-)(\d.*)", spec):
+            if headers := re.match(r"(?:kernel-devel-(?:uname-r = )?|linux-headers-)(\d.*)", spec):
                 self.put(f"lib/modules/{headers[1]}/build/Makefile", "")
         changing, asked = self.resolve(specs)
         came_along = changing.keys() - self.packages.keys()
