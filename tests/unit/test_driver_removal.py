@@ -87,7 +87,7 @@ def test_removal_spares_later_packages_their_needs_and_their_holds(make_host, ki
 
 
 def test_all_that_came_with_the_driver_goes_whatever_its_name(host):
-    host.system.install(*HEADERS, "libglx0", "libglx-mesa0")
+    host.system.install("libglx0", "libglx-mesa0")
     before = host.system.listing()
     host.install(driver_hold=True)
     host.install(driver_version=595, driver_hold=True)
@@ -96,11 +96,12 @@ def test_all_that_came_with_the_driver_goes_whatever_its_name(host):
     assert (host.system.listing(), host.system.held(), host.has_records()) == (before, [], False)
 
 
-def test_the_lock_on_a_branch_goes_with_the_driver(make_host):
+def test_the_headers_and_the_lock_on_a_branch_go_with_the_driver(make_host):
     host = RealHost(make_host, Rocky10)
+    before = host.system.names()
     host.install()
     host.remove()
-    assert host.plan()["work"]["driver"]
+    assert host.system.names() == before | {"python3-dnf-plugin-versionlock"}
     assert "nvidia" not in host.recorded.read("etc/dnf/plugins/versionlock.list")
 
 
@@ -208,4 +209,4 @@ def test_a_transaction_that_was_killed_is_still_ours_and_no_more_than_that(host,
         assert "interrupted" in host.rehearse()[0]
         host.install()
     host.remove()
-    assert (host.system.names(), host.has_records()) == (before | HEADERS | {"htop"}, False)
+    assert (host.system.names(), host.has_records()) == (before | {"htop"}, False)

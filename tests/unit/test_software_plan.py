@@ -165,10 +165,14 @@ def test_the_next_kernel_is_the_loaders_choice_and_not_the_newest(make_host, pla
     Software(host).install_driver()
     host.boot()
     host.write("lib/modules/6.12.0-1-amd64/modules.dep", "kernel/drivers/vfio/pci/vfio-pci.ko:\n")
-    assert planned(host, "nvidia_driver")["findings"] == []
     (menu,) = [*host.root.glob("boot/grub/grub.cfg"), *host.root.glob(f"boot/loader/entries/*{platforms.KERNEL}.conf")]
-    menu.write_text(re.sub(r"vmlinuz\S*", "vmlinuz-6.12.0-1-amd64", menu.read_text()))
-    assert "no module for kernel 6.12.0-1-amd64, which boots next" in text(planned(host, "nvidia_driver")["findings"])
+
+    def findings_with(kernel):
+        menu.write_text(re.sub(r"vmlinuz\S*", f"vmlinuz-{kernel}", menu.read_text()))
+        return planned(host, "nvidia_driver")["findings"]
+
+    assert findings_with(platforms.KERNEL) == []
+    assert "no module for kernel 6.12.0-1-amd64, which boots next" in text(findings_with("6.12.0-1-amd64"))
 
 
 def test_what_someone_else_installed_is_left_alone(working):

@@ -73,10 +73,10 @@ class Ledger:
         Unless we have `watched` it end, any time may have passed since.
         """
         before = done["versions"]
-        explained = {each for each in {*done["foreseen"], *now.brought_by(done["asked"])} if not is_kernel(each)}
+        explained = {each for each in {*done["foreseen"], *now.brought_by(done["asked"])} if not is_bootable(each)}
         new = (explained & now.versions.keys()) - before.keys() - self.earlier.keys() - {LOCK_PLUGIN}
         self.added |= new
-        self.chosen |= (new & chosen) if watched else (new & chosen & parts_of(name, now.versions))
+        self.chosen |= (new & chosen) if watched else (new & chosen & {*done["asked"], *parts_of(name, now.versions)})
         parts = parts_of(name, before)
         for each in before.keys() - self.added:
             if each in now.versions:

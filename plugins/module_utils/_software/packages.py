@@ -21,6 +21,7 @@ from .ledger import (
     SetName,
     Transaction,
     holdable,
+    is_bootable,
     is_kernel,
     parts_of,
     release_of,
@@ -282,9 +283,13 @@ class PackageSet:
 
     def _parting(self) -> Parting:
         now = self._manager.dependencies()
-        ours = {name for name in self._ledger.added & now.versions.keys() if not is_kernel(name)}
+        ours = {name for name in self._ledger.added & now.versions.keys() if not is_bootable(name)}
         reasons = dict.fromkeys(ours & (self._manager.chosen() - self._ledger.chosen), "somebody has asked for it")
         reasons |= dict.fromkeys(ours & (set(self._manager.held()) - self._ledger.held), "somebody holds it")
+        free = ours - reasons.keys()
+        if "dkms" in now.versions and ("dkms" not in free or "dkms" in now.still_needed(free)):
+            # Other modules are built against the headers, although no package says so.
+            reasons |= dict.fromkeys(filter(is_kernel, ours), "dkms needs it")
         for name, needer in now.still_needed(ours - reasons.keys()).items():
             reasons[name] = f"{needer} needs it"
         # A compiler or a common library that has found another use is nothing to report.
