@@ -9,13 +9,13 @@ RELEASE_VENV ?= $(VENV)/release
 # Runs a command with this checkout as the collection gpuready.fleet, and with Helm on the PATH.
 IN_RIG = $(VENV)/bin/python -m tests.rig.run
 
-.PHONY: demo test test-cores acceptance bench docs lint molecule scenarios qemu package-managers debian-driver guest build release-check
+.PHONY: demo test test-cores acceptance kills bench docs lint molecule scenarios qemu package-managers debian-driver guest build release-check
 
 demo: $(VENV)/.demo
 	$(VENV)/bin/python -m tests.rig.demo
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m 'not slow'
 
 test-cores: test-core-2.19 test-core-2.22
 
@@ -28,6 +28,9 @@ bench: $(VENV)/.dev
 # These tests often wait, so more workers than cores pay.
 acceptance: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest -n 3 --dist worksteal -m '$(MARKED)' tests/acceptance
+
+kills: $(VENV)/.dev
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist worksteal -m slow tests/integration
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .

@@ -92,6 +92,7 @@ def test_a_first_install_with_a_limit_spares_the_vm_hosts_outside_it(start):
     assert ends_ok(fleet).changed == 0
 
 
+@pytest.mark.slow
 def test_a_node_moves_to_vms_and_back_with_the_users_own_reboots(start):
     fleet = start()
     add_node(fleet, "node")
@@ -127,6 +128,7 @@ def test_the_only_node_of_a_cluster_moves_to_vms_and_back(start):
     assert (order, unbound(fleet, "only")) == (["only", "only"], [])
 
 
+@pytest.mark.slow
 def test_nodes_swap_their_workloads_and_keep_their_cordons(start):
     fleet = start()
     add_node(fleet, "a100", layouts.TWO_A100, {"gpuready_mig_profile": "3g.40gb"})
@@ -144,6 +146,7 @@ def test_nodes_swap_their_workloads_and_keep_their_cordons(start):
     assert "cordoned" not in str(marks(fleet, "t4", "annotations"))
 
 
+@pytest.mark.slow
 def test_new_vm_hosts_join_a_cluster_that_has_the_operator(start):
     fleet = start()
     add_node(fleet, "pods", layouts.TWO_L40S)
@@ -191,6 +194,7 @@ def test_a_new_driver_rolls_through_a_mixed_fleet_behind_a_canary(start):
     assert fleet.plane.get(POLICY)["status"]["state"] == "ready"
 
 
+@pytest.mark.slow
 def test_doctor_names_a_node_that_the_operators_own_upgrade_has_left_behind(start):
     fleet = start()
     add_node(fleet, "node")
@@ -229,6 +233,7 @@ def test_dra_follows_a_new_mig_profile_and_teardown_turns_mig_off(start):
     assert (is_cordoned(fleet, "a100"), marks(fleet, "a100", "annotations")) == (False, {})
 
 
+@pytest.mark.slow
 def test_an_sriov_node_does_not_keep_the_policy_from_being_ready(start):
     fleet = start()
     fleet.plane.patch(fleet.kubevirt_path, {"status": {"observedKubeVirtVersion": "v1.9.0"}})
@@ -240,6 +245,7 @@ def test_an_sriov_node_does_not_keep_the_policy_from_being_ready(start):
     assert (fleet.plane.get(POLICY)["status"]["state"], ends_ok(fleet, playbook="cluster").changed) == ("ready", 0)
 
 
+@pytest.mark.slow
 def test_a_gpu_cluster_is_kept_off_a_vm_host_outside_the_run(start):
     fleet = start()
     add_node(fleet, "pods", layouts.TWO_L40S)
