@@ -41,11 +41,17 @@ class Hardware(TypedDict):
 
 
 def classify(functions: list[Function], catalogue: Catalogue) -> Hardware:
-    displays = [_describe(each, functions, catalogue) for each in functions if _is_display(each)]
+    by_group, by_parent = defaultdict(list), defaultdict(list)
+    for each in functions:
+        by_group[each["iommu_group"]].append(each)
+        by_parent[each["physical_function"]].append(each["address"])
+
+    def described(function: Function) -> Display:
+        return _describe(function, by_group[function["iommu_group"]], by_parent[function["address"]], catalogue)
+
+    displays = [described(each) for each in functions if _is_display(each)]
     switches = [
-        _describe(each, functions, catalogue)
-        for each in functions
-        if each["vendor"] == "nvidia" and _has_class(each, NVSWITCH_CLASS)
+        described(each) for each in functions if each["vendor"] == "nvidia" and _has_class(each, NVSWITCH_CLASS)
     ]
     addresses = {each["address"] for each in displays + switches}
     slots = set(map(slot, addresses))
@@ -121,10 +127,9 @@ def _is_gpu(display: Display) -> bool:
     return display["vendor"] in GPU_VENDORS.values() and not display["bmc"]
 
 
-def _describe(display: Function, functions: list[Function], catalogue: Catalogue) -> Display:
+def _describe(display: Function, members: list[Function], virtual: list[str], catalogue: Catalogue) -> Display:
     address, group = display["address"], display["iommu_group"]
-    virtual = [each["address"] for each in functions if each["physical_function"] == address]
-    same_group = [each for each in functions if each["iommu_group"] == group and each["address"] != address]
+    same_group = [each for each in members if each["address"] != address]
     # Until the IOMMU is on there are no groups: all of the card's functions are expected to move.
     move_with = [each["address"] for each in same_group if is_companion(each, display)]
     others = [] if group is None else [each for each in same_group if each["address"] not in move_with + virtual]

@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TypedDict
 
 from .machine import HostError, Machine
+from .sysfs import Device
 
 DEVICES = "/sys/bus/pci/devices"
 GROUPS = "/sys/kernel/iommu_groups"
@@ -46,7 +47,7 @@ def slot(address: str) -> str:
 def read_groups(machine: Machine) -> set[int]:
     """The IOMMU groups. Those that VFIO makes up in its no-IOMMU mode isolate nothing."""
     numbers = filter(str.isdigit, machine.names(GROUPS))
-    return {int(number) for number in numbers if machine.value(f"{GROUPS}/{number}/name") != "vfio-noiommu"}
+    return {int(number) for number in numbers if Device(machine, f"{GROUPS}/{number}").value("name") != "vfio-noiommu"}
 
 
 def read_functions(machine: Machine, groups: set[int]) -> list[Function]:
@@ -57,21 +58,21 @@ def read_functions(machine: Machine, groups: set[int]) -> list[Function]:
 
 
 def _read_function(machine: Machine, address: str, groups: set[int]) -> Function:
-    folder = f"{DEVICES}/{address}"
+    folder = Device(machine, f"{DEVICES}/{address}")
     vendor, device, pci_class = (
-        (machine.value(f"{folder}/{name}") or "").lower().removeprefix("0x") for name in ("vendor", "device", "class")
+        (folder.value(name) or "").lower().removeprefix("0x") for name in ("vendor", "device", "class")
     )
-    group = _natural(machine.link_name(f"{folder}/iommu_group"))
+    group = _natural(folder.link_name("iommu_group"))
     return {
         "address": address,
         "id": f"{vendor}:{device}" if vendor and device else None,
         "vendor": GPU_VENDORS.get(vendor, vendor or None),
         "pci_class": pci_class or None,
-        "driver": machine.link_name(f"{folder}/driver"),
+        "driver": folder.link_name("driver"),
         "iommu_group": group if group in groups else None,
-        "numa_node": _natural(machine.value(f"{folder}/numa_node")),
-        "boot_display": machine.value(f"{folder}/boot_vga") == "1",
-        "physical_function": machine.link_name(f"{folder}/physfn"),
+        "numa_node": _natural(folder.value("numa_node")),
+        "boot_display": folder.value("boot_vga") == "1",
+        "physical_function": folder.link_name("physfn"),
     }
 
 

@@ -10,6 +10,7 @@ from .._host import state
 from .._host.edits import Edits
 from .._host.machine import File, Files, Machine
 from .._host.pci import DEVICES
+from .._host.sysfs import Device
 from . import traces
 from .kernels import Kernel, has_dkms_source, next_kernel, read_kernels
 from .secure_boot import rejects_own_modules
@@ -100,7 +101,7 @@ def read_driver(machine: Machine) -> DriverFacts:
 
 def _has_switch_adapters(machine: Machine) -> bool:
     """From the PCI devices, because the adapters show under InfiniBand only once its modules are loaded."""
-    adapters = (each for each in machine.matching(DEVICES) if machine.value(f"{each}/vendor") == MELLANOX)
+    adapters = (each for each in machine.matching(DEVICES) if Device(machine, each).value("vendor") == MELLANOX)
     return any("SW_MNG" in (machine.read(f"{each}/vpd") or "") for each in adapters)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import NamedTuple, TypedDict, cast
 
 from .._host import state
@@ -11,7 +11,8 @@ from .._host.machine import File, Files, HostError, Machine
 from . import kernels, ledger, managers
 from .apt import pin_file
 from .dependencies import Dependencies
-from .dnf import LOCK_LIST, Dnf, stream_file
+from .dnf import Dnf, stream_file
+from .holds import Holds
 from .kernels import KernelSupport
 from .ledger import (
     ENTRY_POINTS,
@@ -98,7 +99,7 @@ class PackageSet:
         wish, installed = self._wish(request, support), self._manager.installed()
         if is_fulfilled(wish, installed):
             return []
-        lifting = bool(self._holds_to_lift())
+        lifting = bool(self._holds.in_the_way(self._changing()))
         with self._manager.rehearsing(source_of(self._name, request), lifting_holds=lifting):
             return described(self._planner().plan(wish).forecast, installed)
 
@@ -122,7 +123,7 @@ class PackageSet:
                 self._fulfil(self._wish(request, support), source, is_first=not had)
         now = manager.dependencies()
         self._forget_absent(now)
-        self._secure(holdable(self._name, now, names_in(request)), source, hold=request["hold"])
+        self._holds.secure(holdable(self._name, now, names_in(request)), source, hold=request["hold"])
         if support:
             kernels.build_module(self._machine, support)
         record["request"] = dict(request)
@@ -141,10 +142,9 @@ class PackageSet:
             self._machine.write(state.undone_file(self._machine, driver=changing))
         self._machine.write({path: File(text) if text else None for path, text in self._ledger.streams.items()})
         self._machine.write({pin_file(self._name): None})
-        with self._keeping_holds():
-            self._restore({name: version for name, version in restoring.items() if name.startswith(PIN)})
-            self._restore(restoring)
-        self._hold(set())
+        self._restore({name: version for name, version in restoring.items() if name.startswith(PIN)})
+        self._restore(restoring)
+        self._holds.keep_only(set())
         going, staying = self._parting()
         if going:
             self._manager.remove(going)
@@ -213,7 +213,8 @@ class PackageSet:
 
     def _replaceable(self) -> set[str]:
         now = self._manager.dependencies()
-        return {name for name in self._ledger.added | now.brought_by(self._entry_points(now)) if not is_kernel(name)}
+        of_the_set = now.brought_by(self._entry_points(now)) & parts_of(self._name, now.versions)
+        return {name for name in self._ledger.added | of_the_set if not is_kernel(name)}
 
     def _planner(self) -> TransactionPlanner:
         return TransactionPlanner(self._manager, self._replaceable())
@@ -238,8 +239,7 @@ class PackageSet:
             self._ledger.streams.setdefault(path, self._machine.read(path) or "")
             self._save()
             self._manager.enable_stream(source.stream)
-        with self._keeping_holds():
-            self._lift_holds()
+        with self._holds.lifted(self._changing()):
             planned = self._planner().plan(wish)
             if self._name == "toolkit" and is_first:
                 # Docker looks for the toolkit, which --gpus needs, only when it starts.
@@ -248,8 +248,8 @@ class PackageSet:
 
     def _restore(self, packages: dict[str, str]) -> None:
         if unmet(packages, self._manager.installed()):
-            self._lift_holds()
-            self._transact(self._planner().checked(Order(packages)), packages)
+            with self._holds.lifted(self._changing()):
+                self._transact(self._planner().checked(Order(packages)), packages)
 
     def _transact(self, planned: Planned, wanted: dict[str, str]) -> None:
         order, forecast = planned
@@ -309,56 +309,10 @@ class PackageSet:
     def _is_family(self, name: str) -> bool:
         return bool(FAMILIES[self._name].fullmatch(name)) and not is_kernel(name)
 
-    @contextmanager
-    def _keeping_holds(self) -> Iterator[None]:
-        locks = self._machine.file(LOCK_LIST)
-        try:
-            yield
-        except HostError:
-            with suppress(HostError):
-                # Only the file tells a lock on a branch from one on a version.
-                self._machine.write({LOCK_LIST: locks} if locks else {})
-                self._hold(self._ledger.held & self._manager.installed().keys())
-            raise
+    @property
+    def _holds(self) -> Holds:
+        return Holds(self._manager, self._ledger, self._save)
 
-    def _holds_to_lift(self) -> set[str]:
-        changing = self._replaceable() & parts_of(self._name, self._manager.installed())
-        return set(self._manager.held()) & (changing | self._ledger.held)
-
-    def _lift_holds(self) -> None:
-        """Somebody else's hold on a package whose version the user asks to change is put back afterwards."""
-        if names := self._holds_to_lift():
-            self._ledger.lifted |= names - self._ledger.held
-            self._save()
-            self._manager.set_hold(sorted(names), held=False)
-
-    def _secure(self, names: set[str], source: Source, *, hold: bool) -> None:
-        """Against updates. Where apt has a pin, dnf without streams has only its locks."""
-        if source.pin and isinstance(self._manager, Dnf):
-            # Ours may be of the other kind.
-            self._hold(set())
-            self._hold(names, within=None if hold else source.pin)
-        else:
-            self._hold(names if hold else set())
-
-    def _hold(self, wanted: set[str], within: str | None = None) -> None:
-        manager = self._manager
-        held = set(manager.held())
-        returning = self._ledger.lifted & manager.installed().keys()
-        surplus = (held & self._ledger.held) - wanted
-        missing = (wanted | returning) - held
-        self._ledger.held |= missing - returning
-        self._save()
-        if surplus:
-            manager.set_hold(sorted(surplus), held=False)
-        loose = missing - returning if within else set()
-        if loose and within and isinstance(manager, Dnf):
-            manager.hold_within(sorted(loose), within)
-        if missing - loose:
-            manager.set_hold(sorted(missing - loose), held=True)
-        expected = (held | missing) - surplus
-        if wrong := sorted(set(manager.held()) ^ expected):
-            raise HostError(f"The package manager succeeded, but the holds of {', '.join(wrong)} are not as wanted.")
-        self._ledger.held &= wanted
-        self._ledger.lifted -= returning
-        self._save()
+    def _changing(self) -> set[str]:
+        """The packages whose holds, whoever's they are, give way to a change of version that the user asks for."""
+        return self._replaceable() & parts_of(self._name, self._manager.installed())

@@ -1,0 +1,32 @@
+"""One device's folder in sysfs. Its path is resolved once, because a host may have thousands of them."""
+
+from __future__ import annotations
+
+import os
+
+from .machine import Machine
+
+# sysfs gives an attribute at most one page.
+LONGEST_VALUE = 65536
+
+
+class Device:
+    def __init__(self, machine: Machine, folder: str) -> None:
+        self._folder = str(machine.path(folder))
+
+    def value(self, attribute: str) -> str | None:
+        """None where it is missing or unreadable. No link is followed, because one could lead out of the root."""
+        try:
+            descriptor = os.open(f"{self._folder}/{attribute}", os.O_RDONLY | os.O_NOFOLLOW)
+            try:
+                return os.read(descriptor, LONGEST_VALUE).decode(errors="replace").strip() or None
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return None
+
+    def link_name(self, link: str) -> str | None:
+        try:
+            return os.path.basename(os.readlink(f"{self._folder}/{link}"))
+        except OSError:
+            return None
