@@ -36,7 +36,7 @@ def main() -> None:
             else:
                 summary = packages.describe_removal()
                 if not module.check_mode:
-                    packages.remove()
+                    summary = "\n".join([summary, *packages.remove()])
         except PackageProblem as problem:
             module.exit_json(problem=problem.finding)
         module.exit_json(changed=True, diff=[{"prepared": summary}])

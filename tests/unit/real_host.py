@@ -49,7 +49,7 @@ class RealHost:
         assert (planned["work"], planned["findings"], planned["live"]) == ({}, [], True)
 
     def remove(self, name="driver"):
-        PackageSet(self.machine, name).remove()
+        return PackageSet(self.machine, name).remove()
 
     def has_records(self):
         return (self.recorded.root / "var/lib/gpuready").exists()

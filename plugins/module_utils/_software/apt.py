@@ -22,6 +22,7 @@ from .manager import (
     Forecast,
     Manager,
     Order,
+    PackageProblem,
     Repository,
     Source,
     Unresolvable,
@@ -35,7 +36,7 @@ UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
 LOCKED = re.compile(r"Could not get lock|locked by another process")
 LOCK_PAUSE_SECONDS = 2
 SOURCES, PREFERENCES, KEYRINGS = "/etc/apt/sources.list.d", "/etc/apt/preferences.d", "/etc/apt/keyrings"
-LISTS = "/var/lib/apt/lists"
+LISTS, STATUS, JOURNAL = "/var/lib/apt/lists", "/var/lib/dpkg/status", "/var/lib/dpkg/updates"
 UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
 DRIVER_PACKAGES = "*nvidia*:any cuda-drivers* libcuda*:any libnv*:any libxnvctrl*:any"
 
@@ -108,6 +109,10 @@ class Apt(Manager):
             if source.repository and place_of(source.repository) in f"{url}/":
                 raise unreachable(f"{url}: {last_words(reason)}")
 
+    def is_doubled(self, source: Source) -> bool:
+        has_ours = self.machine.exists(self.our_files(source.name)[0])
+        return bool(has_ours and source.repository and self._has_own_copy(source.name, source.repository))
+
     def our_files(self, name: str) -> list[str]:
         # The list goes before its key, so that apt never has the one without the other.
         return [
@@ -146,15 +151,16 @@ class Apt(Manager):
             preferred: File(NOTICE + pin),
         }
 
-    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+    def _prepare_rehearsal(self, source: Source, scratch: Path, lifted: set[str]) -> list[str]:
         # apt downloads as a user of its own.
         scratch.chmod(0o755)
         copies = {folder: scratch / Path(folder).name for folder in (SOURCES, PREFERENCES, LISTS, KEYRINGS)}
         for folder, copy in copies.items():
-            if folder != KEYRINGS and self.machine.exists(folder):
-                shutil.copytree(self.machine.path(folder), copy, ignore_dangling_symlinks=True)
-            copy.mkdir(exist_ok=True)
+            copy.mkdir()
             copy.chmod(0o755)
+            for path in self.machine.matching(folder) if folder != KEYRINGS else ():
+                if self.machine.path(path).is_file():
+                    shutil.copy2(self.machine.path(path), copy / Path(path).name)
         for path, file in self.source_files(source).items():
             copy = copies[str(Path(path).parent)] / Path(path).name
             copy.unlink(missing_ok=True)
@@ -169,12 +175,22 @@ class Apt(Manager):
             "Dir::Cache": scratch,
             "Dir::Log": scratch,
         }
+        if lifted:
+            settings["Dir::State::status"] = scratch / "status"
+            (scratch / "status").write_text(_without_holds(self.machine.read(STATUS) or "", lifted), encoding="utf-8")
         lines = [f'{key} "{folder}";' for key, folder in settings.items()]
         lines += [f"#clear APT::Update::{hook};" for hook in UPDATE_HOOKS]
-        if lifting_holds:
-            lines += ['APT::Ignore-Hold "true";', 'APT::Get::allow-change-held-packages "true";']
         (scratch / "apt.conf").write_text("\n".join(lines) + "\n")
+        self._refuse_interrupted(scratch)
         return [f"--config-file={scratch}/apt.conf"]
+
+    def _refuse_interrupted(self, scratch: Path) -> None:
+        """A simulation does not mind it. The journal may also be that of a dpkg at work, which the check waits for."""
+        if any(map(str.isdigit, self.machine.names(JOURNAL))):
+            done = self._attempt("apt-get", f"-oDir::Cache={scratch}", "check")
+            if "dpkg was interrupted" in done.stderr:
+                message = "Somebody's use of dpkg was interrupted, and apt installs nothing until that is finished."
+                raise PackageProblem("transaction_refused", message, "Run dpkg --configure -a.")
 
     def _options(self) -> list[str]:
         return [*self._detour, "--yes", "--quiet", "-oDpkg::Options::=--force-confold"]
@@ -193,6 +209,14 @@ class Apt(Manager):
             if not (done.returncode and LOCKED.search(done.stderr)) or time.monotonic() > deadline:
                 return done
             time.sleep(LOCK_PAUSE_SECONDS)
+
+
+def _without_holds(status: str, names: set[str]) -> str:
+    def released(stanza: str) -> str:
+        is_lifted = stanza.partition("\n")[0].removeprefix("Package: ") in names
+        return stanza.replace("\nStatus: hold ", "\nStatus: install ") if is_lifted else stanza
+
+    return "\n\n".join(map(released, status.split("\n\n")))
 
 
 def _installing(order: Order) -> list[str]:

@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import re
+import shutil
 from collections import defaultdict
 from pathlib import Path
 from subprocess import CompletedProcess
 
+from .._host.machine import HostError
 from . import listings
 from .ledger import LOCK_PLUGIN
 from .manager import COMMAND_SECONDS, Forecast, Order, Source, Unresolvable, last_words, unreachable
 from .rpm import Rpm
+from .settings import read_settings
 
 LOCK_LIST, LOCK_TABLE = "/etc/dnf/plugins/versionlock.list", "/etc/dnf/versionlock.toml"
 # A lock on one version, as the plugin writes it, or on a branch, as we do.
 LOCK = re.compile(r"^(?P<name>[\w.+-]+?)-(?:\d+:\S+|\d{3}\.[\d.]*\*)$", re.MULTILINE)
+# Whatever dnf.conf says: with less output there is no table to read, and with colour the names hold escape codes.
+PLAIN_OUTPUT = ("--setopt=debuglevel=2", "--setopt=color=never")
+STREAM_FILE = "/etc/dnf/modules.d/nvidia-driver.module"
 REHEARSED = "gpuready-rehearsal"
-
-
-def stream_file(stream: str) -> str:
-    return f"/etc/dnf/modules.d/{stream.partition(':')[0]}.module"
 
 
 class Dnf(Rpm):
@@ -55,6 +57,8 @@ class Dnf(Rpm):
                 elif heading.startswith(("Installing", "Upgrading", "Downgrading")):
                     forecast.installed[listings.rpm_name(name, architecture)] = version
             forecast.removed.update(re.findall(r"^ +replacing +(\S+)\.\w+\s", rows, re.MULTILINE))
+        if done.returncode and not (forecast.installed or forecast.removed):
+            raise HostError(f"dnf has a transaction in mind, but its table cannot be read: {last_words(done.stdout)}")
         forecast.removed.difference_update(forecast.installed)
         return forecast
 
@@ -82,13 +86,17 @@ class Dnf(Rpm):
         if done.returncode:
             raise unreachable(last_words(done.stderr))
 
+    def stream_in_force(self) -> str | None:
+        module = read_settings(self.machine, STREAM_FILE)
+        return f"{module.get('name')}:{module.get('stream')}" if module.get("state") == "enabled" else None
+
     def enable_stream(self, stream: str) -> None:
         self._run("module", "reset", stream.partition(":")[0])
         self._run("module", "enable", stream)
 
-    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+    def _prepare_rehearsal(self, source: Source, scratch: Path, lifted: set[str]) -> list[str]:
         options = [f"--setopt=cachedir={scratch}", f"--setopt=logdir={scratch}"]
-        options += ["--disableplugin=versionlock*"] if lifting_holds and self.held() else []
+        options += [f"--setopt=pluginconfpath={self._plugins_without(lifted, scratch)}"] if lifted else []
         if self.machine.exists(self.our_files(source.name)[0]):
             options.append(f"--disablerepo=gpuready-{source.name}")
         repositories = self._own_copies(source)
@@ -100,14 +108,25 @@ class Dnf(Rpm):
         # No stream can be enabled for one command, but this shows the packages of all of them.
         return options + [f"--setopt={name}.module_hotfixes=1" for name in repositories]
 
+    def _plugins_without(self, lifted: set[str], scratch: Path) -> Path:
+        """A copy of the plugins' settings, whose list lacks these locks."""
+        folder = scratch / "plugins"
+        folder.mkdir()
+        for path in self.machine.matching(str(Path(LOCK_LIST).parent), "*.conf"):
+            shutil.copy(self.machine.path(path), folder)
+        locks = LOCK.sub(lambda lock: "" if lock["name"] in lifted else lock[0], self.machine.read(LOCK_LIST) or "")
+        (folder / "locks").write_text(locks, encoding="utf-8")
+        (folder / "versionlock.conf").write_text(f"[main]\nenabled=1\nlocklist={folder}/locks\n")
+        return folder
+
     def _add_locks(self, *arguments: str) -> None:
         self._run("--disablerepo=*", "versionlock", "add", *arguments)
 
     def _run(self, *arguments: str) -> str:
-        return self.machine.run("dnf", *self._detour, "--assumeyes", *arguments, seconds=COMMAND_SECONDS)
+        return self.machine.run("dnf", *PLAIN_OUTPUT, *self._detour, "--assumeyes", *arguments, seconds=COMMAND_SECONDS)
 
     def _attempt(self, *arguments: str) -> CompletedProcess[str]:
-        return self.machine.attempt("dnf", *self._detour, *arguments, seconds=COMMAND_SECONDS)
+        return self.machine.attempt("dnf", *PLAIN_OUTPUT, *self._detour, *arguments, seconds=COMMAND_SECONDS)
 
 
 def _installing(order: Order) -> list[str]:

@@ -11,8 +11,8 @@ from .apt import pin_file
 from .cdi import CdiFacts, read_cdi
 from .driver import DriverFacts, read_driver
 from .engines import Engine, read_engines, read_kubelet_runtime
-from .ledger import FAMILIES, path_of
-from .packages import Leftovers, read_leftovers
+from .ledger import FAMILIES, Ledger, load
+from .packages import Leftovers, read_doubled, read_leftovers
 from .settings import read_settings
 from .transport import for_transport
 
@@ -29,7 +29,10 @@ class Software(TypedDict):
     packages: dict[str, str]
     # Whether apt has our pin of the driver.
     pinned: bool
-    has_driver_ledger: bool
+    stream: str | None
+    doubled: list[str]
+    # Whose driver packages we have begun to install.
+    driver_source: str | None
     held: list[str]
     leftovers: dict[str, Leftovers]
     # What nvidia-ctk says of itself.
@@ -50,7 +53,9 @@ def read_software(machine: Machine, rootless_users: list[str]) -> Software:
         "manager": name,
         "packages": {key: value for key, value in packages.items() if any(each.fullmatch(key) for each in OF_INTEREST)},
         "pinned": machine.exists(pin_file("driver")),
-        "has_driver_ledger": machine.exists(path_of("driver")),
+        "stream": manager.stream_in_force() if manager else None,
+        "doubled": read_doubled(machine, manager) if manager else [],
+        "driver_source": (load(machine, "driver") or Ledger()).source,
         "held": manager.held() if manager else [],
         "leftovers": read_leftovers(machine) if manager else {},
         "toolkit": machine.ask("nvidia-ctk", "--version"),

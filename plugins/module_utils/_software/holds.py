@@ -20,12 +20,12 @@ class Holds:
         return set(self._manager.held()) & (changing | self._ledger.held)
 
     @contextmanager
-    def lifted(self, changing: set[str]) -> Iterator[None]:
+    def lifted(self, names: set[str]) -> Iterator[None]:
         """After a failure they are put back at once, and otherwise by `keep_only`."""
         machine = self._manager.machine
         locks = machine.file(LOCK_LIST)
         try:
-            if names := self.in_the_way(changing):
+            if names:
                 self._ledger.lifted |= names - self._ledger.held
                 self._save()
                 self._manager.set_hold(sorted(names), held=False)

@@ -50,14 +50,34 @@ def has_dkms_source(machine: Machine) -> bool:
     return bool(machine.matching("/var/lib/dkms", "nvidia*"))
 
 
-def build_module(machine: Machine, support: KernelSupport) -> None:
-    """Packages build only for some kernels, and succeed even if that fails."""
-    wanted, said = support["next_kernel"], ""
-    running = machine.value("/proc/sys/kernel/osrelease")
+def has_others_dkms_source(machine: Machine) -> bool:
+    folders = (each for each in machine.matching("/var/lib/dkms") if machine.path(each).is_dir())
+    return bool(set(folders).difference(machine.matching("/var/lib/dkms", "nvidia*")))
+
+
+def build_missing(machine: Machine, version: str | None, coming: str | None) -> str:
+    """For the running kernel and the next, where they have headers. Gives what dkms has said of the next.
+
+    dkms autoinstall would build other people's modules too, and not one that a package's removal has unregistered.
+    """
+    running, said = machine.value("/proc/sys/kernel/osrelease"), ""
+    sources = [
+        each for each in machine.matching("/usr/src", f"nvidia*-{version}") if machine.exists(f"{each}/dkms.conf")
+    ]
+    if not (version and sources):
+        return said
+    module = sources[0].removeprefix("/usr/src/").removesuffix(f"-{version}")
     for release, kernel in read_kernels(machine).items():
-        if support["dkms"] and release in (running, wanted) and kernel["headers"] and not kernel["has_module"]:
-            done = machine.attempt("dkms", "autoinstall", "-k", release, seconds=COMMAND_SECONDS)
-            said = f" dkms says: {last_words(done.stdout + done.stderr)}" if release == wanted else said
+        if release in (running, coming) and kernel["headers"] and not kernel["has_module"]:
+            done = machine.attempt("dkms", "install", f"{module}/{version}", "-k", release, seconds=COMMAND_SECONDS)
+            said = f" dkms says: {last_words(done.stdout + done.stderr)}" if release == coming else said
+    return said
+
+
+def build_module(machine: Machine, version: str | None, support: KernelSupport) -> None:
+    """Packages build only for some kernels, and succeed even if that fails."""
+    wanted = support["next_kernel"]
+    said = build_missing(machine, version, wanted) if support["dkms"] else ""
     kernel_now = read_kernels(machine).get(wanted)
     if kernel_now and not kernel_now["has_module"]:
         message = f"The driver has no module for kernel {wanted}, which boots next.{said}"

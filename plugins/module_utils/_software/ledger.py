@@ -58,8 +58,10 @@ class Ledger:
     held: set[str] = field(default_factory=set)
     # Somebody else's holds, which we have to put back.
     lifted: set[str] = field(default_factory=set)
-    # The file of the module stream that we have switched, and its text from before. Empty if there was none.
-    streams: dict[str, str] = field(default_factory=dict)
+    # If we have switched the module stream: the text of its file from before, which is empty if there was none.
+    stream: str | None = None
+    # nvidia or distribution. Unlike the request in the state file, it outlasts an installation that has failed.
+    source: str | None = None
     # Written before a transaction, and gone once its effects are entered.
     pending: Transaction | None = None
 
@@ -103,7 +105,8 @@ def load(machine: Machine, name: SetName) -> Ledger | None:
         if data["version"] != VERSION:
             raise HostError(f"{path} has format {data['version']}; this release reads format {VERSION}.")
         sets = {key: set(data[key]) for key in ("added", "chosen", "displaced", "held", "lifted")}
-        return Ledger(earlier=dict(data["earlier"]), streams=dict(data["streams"]), pending=data["pending"], **sets)
+        stream, source, pending = data["stream"], data["source"], data["pending"]
+        return Ledger(earlier=dict(data["earlier"]), stream=stream, source=source, pending=pending, **sets)
     except (ValueError, KeyError, TypeError) as problem:
         raise HostError(f"{path} is damaged.") from problem
 

@@ -126,22 +126,32 @@ class Manager(ABC):
     def _files(self, source: Source) -> Files: ...
 
     @abstractmethod
-    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+    def _prepare_rehearsal(self, source: Source, scratch: Path, lifted: set[str]) -> list[str]:
         """Gives the options that make the commands use the source, and write only beneath `scratch`."""
 
     def needed_for_holds(self) -> list[str]:
         """The packages without which nothing can be held."""
         return []
 
+    def is_doubled(self, source: Source) -> bool:
+        """Whether the host has since got a copy of the repository that clashes with ours."""
+        return False
+
+    def stream_in_force(self) -> str | None:
+        return None
+
     def source_files(self, source: Source) -> Files:
         files = self._files(source)
         return {**files, **dict.fromkeys(path for path in self.our_files(source.name) if path not in files)}
 
     @contextmanager
-    def rehearsing(self, source: Source, *, lifting_holds: bool) -> Iterator[None]:
-        """Within this, `offers` and `foresee` answer as if the source were set up. The host stays as it is."""
+    def rehearsing(self, source: Source, lifted: set[str]) -> Iterator[None]:
+        """Within this, `offers` and `foresee` answer as if the source were set up, and these holds lifted.
+
+        The host stays as it is.
+        """
         with tempfile.TemporaryDirectory(prefix="gpuready-") as scratch:
-            self._detour = self._prepare_rehearsal(source, Path(scratch), lifting_holds=lifting_holds)
+            self._detour = self._prepare_rehearsal(source, Path(scratch), lifted)
             try:
                 self.refresh(source)
                 yield

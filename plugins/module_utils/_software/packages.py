@@ -11,7 +11,8 @@ from .._host.machine import File, Files, HostError, Machine
 from . import kernels, ledger, managers
 from .apt import pin_file
 from .dependencies import Dependencies
-from .dnf import Dnf, stream_file
+from .dnf import STREAM_FILE, Dnf
+from .driver import installed_version
 from .holds import Holds
 from .kernels import KernelSupport
 from .ledger import (
@@ -27,8 +28,8 @@ from .ledger import (
     parts_of,
     release_of,
 )
-from .manager import Forecast, Order, Repository, Source
-from .transactions import Planned, TransactionPlanner, Wish, described, has_version, is_fulfilled, unmet
+from .manager import Forecast, Manager, Order, Repository, Source, Unresolvable
+from .transactions import Planned, TransactionPlanner, Wish, described, has_skew, has_version, is_fulfilled, unmet
 from .units import restart_marker
 
 # Releases up to 0.2.1 installed NVIDIA's package for a pin, as somebody else may have.
@@ -72,6 +73,17 @@ def source_of(name: SetName, request: Request) -> Source:
     return Source(name, request["repository"], pin, request["stream"])
 
 
+def read_doubled(machine: Machine, manager: Manager) -> list[str]:
+    """The sets whose repository the host has since got a copy of."""
+    names: list[SetName] = ["driver", "toolkit"]
+    try:
+        recorded = state.load(machine)
+    except HostError:
+        return []
+    requests = {name: cast("Request | None", recorded[name]["request"]) for name in names if name in recorded}
+    return [name for name, request in requests.items() if request and manager.is_doubled(source_of(name, request))]
+
+
 def read_leftovers(machine: Machine) -> dict[str, Leftovers]:
     names: list[SetName] = ["driver", "toolkit"]
     with_ledger = [name for name in names if machine.exists(ledger.path_of(name))]
@@ -99,8 +111,7 @@ class PackageSet:
         wish, installed = self._wish(request, support), self._manager.installed()
         if is_fulfilled(wish, installed):
             return []
-        lifting = bool(self._holds.in_the_way(self._changing()))
-        with self._manager.rehearsing(source_of(self._name, request), lifting_holds=lifting):
+        with self._manager.rehearsing(source_of(self._name, request), self._holds_in_the_way(wish)):
             return described(self._planner().plan(wish).forecast, installed)
 
     def install(self, request: Request, support: KernelSupport | None = None) -> list[str]:
@@ -117,21 +128,29 @@ class PackageSet:
                 "held_before": sorted(filter(self._is_family, manager.held())),
             }
             record["request"] = None
+            self._ledger.source = "nvidia" if source.repository else "distribution"
             self._machine.write({**self._ledger.as_file(self._name), **state.as_file(self._state)})
             self._machine.write(manager.source_files(source))
-            if not is_fulfilled(self._wish(request, support), before):
-                self._fulfil(self._wish(request, support), source, is_first=not had)
+            wish = self._wish(request, support)
+            if not is_fulfilled(wish, before):
+                manager.refresh(source)
+            self._enable(source.stream)
+            if not is_fulfilled(wish, before):
+                self._fulfil(wish, is_first=not had)
         now = manager.dependencies()
         self._forget_absent(now)
         self._holds.secure(holdable(self._name, now, names_in(request)), source, hold=request["hold"])
         if support:
-            kernels.build_module(self._machine, support)
+            kernels.build_module(self._machine, installed_version(self._machine), support)
         record["request"] = dict(request)
         self._machine.write(state.as_file(self._state))
         after = manager.installed()
         return described(Forecast(dict(after.items() - before.items()), before.keys() - after.keys()), before)
 
-    def remove(self) -> None:
+    def remove(self) -> list[str]:
+        """Returns what it could not put back."""
+        if self._name in read_doubled(self._machine, self._manager):
+            self._machine.write(dict.fromkeys(self._manager.our_files(self._name)))
         self._load()
         self._resume()
         self._save()
@@ -140,10 +159,11 @@ class PackageSet:
             # The module stays loaded, and only this tells a later run why.
             changing = [*self._parting().going, *restoring]
             self._machine.write(state.undone_file(self._machine, driver=changing))
-        self._machine.write({path: File(text) if text else None for path, text in self._ledger.streams.items()})
+        if self._ledger.stream is not None:
+            self._machine.write({STREAM_FILE: File(self._ledger.stream) if self._ledger.stream else None})
         self._machine.write({pin_file(self._name): None})
         self._restore({name: version for name, version in restoring.items() if name.startswith(PIN)})
-        self._restore(restoring)
+        notes = self._restore(restoring)
         self._holds.keep_only(set())
         going, staying = self._parting()
         if going:
@@ -153,6 +173,10 @@ class PackageSet:
         self._machine.write({**dict.fromkeys(self._manager.our_files(self._name)), **state.as_file(self._state)})
         rest: Files = Ledger(self._ledger.added, self._ledger.chosen).as_file(self._name)
         self._machine.write(rest if staying else dict.fromkeys(rest))
+        if restoring and self._name == "driver":
+            coming = kernels.next_kernel(self._machine, kernels.read_kernels(self._machine))
+            kernels.build_missing(self._machine, installed_version(self._machine), coming)
+        return notes
 
     def describe_removal(self) -> str:
         self._load()
@@ -160,7 +184,7 @@ class PackageSet:
         restoring = [f"{name} {version}".strip() for name, version in self._to_restore().items()]
         lines = [f"Of the {self._name}'s packages, these are removed: {', '.join(going) or 'none'}."]
         if restoring:
-            lines.append(f"These are put back: {', '.join(restoring)}.")
+            lines.append(f"These are put back, if a repository still has them: {', '.join(restoring)}.")
         lines += [f"{name} stays, because {reason}." for name, reason in staying.items()]
         return "\n".join(lines)
 
@@ -222,7 +246,7 @@ class PackageSet:
     @contextmanager
     def _claiming_nothing_in_vain(self, source: Source) -> Iterator[None]:
         """After a failure that has changed no package, the host is as it was, and has no record that misleads."""
-        paths = [*self._manager.our_files(self._name), *([stream_file(source.stream)] if source.stream else [])]
+        paths = [*self._manager.our_files(self._name), *([STREAM_FILE] if source.stream else [])]
         earlier = {path: self._machine.file(path) for path in (*paths, state.PATH, ledger.path_of(self._name))}
         versions = self._manager.dependencies().versions
         try:
@@ -232,24 +256,31 @@ class PackageSet:
                 self._machine.write(earlier)
             raise
 
-    def _fulfil(self, wish: Wish, source: Source, *, is_first: bool) -> None:
-        self._manager.refresh(source)
-        if source.stream and isinstance(self._manager, Dnf):
-            path = stream_file(source.stream)
-            self._ledger.streams.setdefault(path, self._machine.read(path) or "")
+    def _enable(self, stream: str | None) -> None:
+        if stream and isinstance(self._manager, Dnf) and stream != self._manager.stream_in_force():
+            if self._ledger.stream is None:
+                self._ledger.stream = self._machine.read(STREAM_FILE) or ""
             self._save()
-            self._manager.enable_stream(source.stream)
-        with self._holds.lifted(self._changing()):
+            self._manager.enable_stream(stream)
+
+    def _fulfil(self, wish: Wish, *, is_first: bool) -> None:
+        with self._holds.lifted(self._holds_in_the_way(wish)):
             planned = self._planner().plan(wish)
             if self._name == "toolkit" and is_first:
                 # Docker looks for the toolkit, which --gpus needs, only when it starts.
                 self._machine.write({restart_marker("docker"): File("")})
             self._transact(planned, wish.packages)
 
-    def _restore(self, packages: dict[str, str]) -> None:
-        if unmet(packages, self._manager.installed()):
-            with self._holds.lifted(self._changing()):
+    def _restore(self, packages: dict[str, str]) -> list[str]:
+        """Versions that cannot be had any more do not keep the removal from ending. The result says so."""
+        if not unmet(packages, self._manager.installed()):
+            return []
+        try:
+            with self._holds.lifted(self._holds.in_the_way(self._changing())):
                 self._transact(self._planner().checked(Order(packages)), packages)
+        except Unresolvable as problem:
+            return [f"{', '.join(packages)} cannot be put back, and keep their versions: {problem}"]
+        return []
 
     def _transact(self, planned: Planned, wanted: dict[str, str]) -> None:
         order, forecast = planned
@@ -286,6 +317,8 @@ class PackageSet:
         ours = {name for name in self._ledger.added & now.versions.keys() if not is_bootable(name)}
         reasons = dict.fromkeys(ours & (self._manager.chosen() - self._ledger.chosen), "somebody has asked for it")
         reasons |= dict.fromkeys(ours & (set(self._manager.held()) - self._ledger.held), "somebody holds it")
+        if "dkms" in ours and kernels.has_others_dkms_source(self._machine):
+            reasons["dkms"] = "it builds somebody's module"
         free = ours - reasons.keys()
         if "dkms" in now.versions and ("dkms" not in free or "dkms" in now.still_needed(free)):
             # Other modules are built against the headers, although no package says so.
@@ -312,6 +345,13 @@ class PackageSet:
     @property
     def _holds(self) -> Holds:
         return Holds(self._manager, self._ledger, self._save)
+
+    def _holds_in_the_way(self, wish: Wish) -> set[str]:
+        """None gives way to what is only added, such as the modules for a new kernel."""
+        installed = self._manager.installed()
+        head = next(iter(wish.packages))
+        is_new_version = head in unmet(wish.packages, installed) or has_skew(wish, installed)
+        return self._holds.in_the_way(self._changing()) if is_new_version else set()
 
     def _changing(self) -> set[str]:
         """The packages whose holds, whoever's they are, give way to a change of version that the user asks for."""

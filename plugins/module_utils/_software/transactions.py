@@ -13,7 +13,10 @@ from .ledger import is_bootable, is_kernel, release_of
 from .manager import Forecast, Manager, Order, PackageProblem, Unresolvable
 
 SHOWN_VERSIONS = 12
-UPDATE_THE_KERNEL = "Update the kernel, and run again. The driver is then made for the new one."
+UPDATE_THE_KERNEL = (
+    "Update the kernel, and run again. If it is the newest, lift the exclude, lock or hold that keeps those packages "
+    "away, or wait until the archive has them."
+)
 EPEL_FIX = (
     "Enable EPEL. On Rocky, Alma and CentOS Stream: dnf install epel-release. On Oracle Linux: dnf install "
     "oracle-epel-release-el$(rpm -E %rhel). On RHEL: dnf install "
@@ -54,6 +57,12 @@ def is_fulfilled(wish: Wish, installed: Mapping[str, str]) -> bool:
     return not (unmet(wish.packages | matching, installed) or (wish.support and wish.support["needed"]))
 
 
+def has_skew(wish: Wish, installed: Mapping[str, str]) -> bool:
+    """Whether one of the set's packages is installed in another version than it has to have."""
+    wanted = wish.packages | dict.fromkeys(wish.matching, _release_of_head(wish, installed))
+    return not installed.keys().isdisjoint(unmet(wanted, installed))
+
+
 def described(forecast: Forecast, installed: Mapping[str, str]) -> list[str]:
     lines = []
     for name, version in sorted(forecast.installed.items()):
@@ -73,16 +82,21 @@ class TransactionPlanner:
     def plan(self, wish: Wish) -> Planned:
         packages = unmet(wish.packages, self._installed)
         self._require(packages, wish)
-        packages |= self._following(wish, packages)
         packages |= dict.fromkeys(wish.support["needed"] if wish.support else (), "")
         planned = self._explained(packages, wish)
+        if stragglers := self._stragglers(wish, planned):
+            packages |= stragglers
+            planned = self._explained(packages, wish)
+        self._refuse_drift(wish, planned)
         release = _release_of_head(wish, self._installed | planned.forecast.installed)
         if matching := unmet(dict.fromkeys(wish.matching, release), self._installed | planned.forecast.installed):
             self._require(matching, wish)
             planned = self._explained(packages | matching, wish)
         for name in wish.support["optional"] if wish.support else ():
             with suppress(Unresolvable, PackageProblem):
-                planned = self.checked(planned.order._replace(packages=planned.order.packages | {name: ""}))
+                wider = self.checked(planned.order._replace(packages=planned.order.packages | {name: ""}))
+                is_harmless = _release_of_head(wish, self._installed | wider.forecast.installed) == release
+                planned = wider if is_harmless else planned
         return planned
 
     def checked(self, order: Order) -> Planned:
@@ -133,10 +147,19 @@ class TransactionPlanner:
             fix = "Ask for one of those versions, or bring the mirror up to date."
             raise PackageProblem("package_unavailable", message, OWN_ARCHIVE_FIX if wish.from_distribution else fix)
 
-    def _following(self, wish: Wish, packages: dict[str, str]) -> dict[str, str]:
+    def _refuse_drift(self, wish: Wish, planned: Planned) -> None:
+        """Ubuntu's modules for a new kernel may need a newer driver than the one that is asked for."""
+        for name, version in wish.packages.items():
+            coming = planned.forecast.installed.get(name)
+            if coming and not has_version(coming, version):
+                wanted = ", ".join(planned.order.packages)
+                message = f"Installing {wanted} would take {name} to {coming}, not {version}."
+                raise PackageProblem("transaction_refused", message, "Ask for that version, or for its branch.")
+
+    def _stragglers(self, wish: Wish, planned: Planned) -> dict[str, str]:
         """For apt, NVIDIA's head packages need their parts in that version or any later one."""
-        version = packages.get(next(iter(wish.packages)))
-        names = sorted(wish.followers - packages.keys() - set(wish.matching))
+        version = planned.order.packages.get(next(iter(wish.packages)))
+        names = sorted(wish.followers - {*planned.forecast.installed, *planned.forecast.removed, *wish.matching})
         if not (version and names):
             return {}
         offers = self._manager.offers(names)

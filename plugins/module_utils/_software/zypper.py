@@ -13,6 +13,7 @@ from .._host.machine import HostError
 from .manager import COMMAND_SECONDS, LOCK_SECONDS, Forecast, Order, Source, Unresolvable, last_words, unreachable
 from .rpm import Rpm
 
+LOCKS, LOCK = "/etc/zypp/locks", re.compile(r"^solvable_name: (\S+)", re.MULTILINE)
 # From this status on, zypper has done its work and says more: that a reboot is needed, for one.
 INFORMATIONAL, NOT_FOUND, SCRIPT_FAILED = 100, 104, 107
 
@@ -21,7 +22,7 @@ class Zypper(Rpm):
     REPOSITORIES = "/etc/zypp/repos.d"
 
     def held(self) -> list[str]:
-        return re.findall(r"^solvable_name: (\S+)", self.machine.read("/etc/zypp/locks") or "", re.MULTILINE)
+        return LOCK.findall(self.machine.read(LOCKS) or "")
 
     def chosen(self) -> set[str]:
         automatic = (self.machine.read("/var/lib/zypp/AutoInstalled") or "").splitlines()
@@ -65,7 +66,7 @@ class Zypper(Rpm):
         if done.returncode:
             raise unreachable(last_words(done.stderr))
 
-    def _prepare_rehearsal(self, source: Source, scratch: Path, *, lifting_holds: bool) -> list[str]:
+    def _prepare_rehearsal(self, source: Source, scratch: Path, lifted: set[str]) -> list[str]:
         repositories = scratch / "repos.d"
         repositories.mkdir()
         for path in set(self.machine.matching(self.REPOSITORIES, "*.repo")) - set(self.our_files(source.name)):
@@ -73,8 +74,10 @@ class Zypper(Rpm):
         for path, file in self._files(source).items():
             (repositories / Path(path).name).write_text(file.text if file else "")
         settings = self.machine.read("/etc/zypp/zypp.conf") or ""
-        if lifting_holds:
-            settings += "\n[main]\nlocksfile.apply = false\n"
+        if lifted:
+            locks = re.split(r"\n\s*\n", self.machine.read(LOCKS) or "")
+            (scratch / "locks").write_text("\n\n".join(each for each in locks if lifted.isdisjoint(LOCK.findall(each))))
+            settings += f"\n[main]\nlocksfile.path = {scratch}/locks\n"
         (scratch / "zypp.conf").write_text(settings)
         self._settings = scratch / "zypp.conf"
         # To check a signature, zypper would import the key into the host's rpm database.

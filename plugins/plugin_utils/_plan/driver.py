@@ -41,7 +41,7 @@ class DriverPlanner:
         except Refusal as refusal:
             step.blockers.append(refusal.finding)
         self._judge(step)
-        self._judge_next_boot(step)
+        self.judge_next_boot(step)
         return step
 
     def blacklist(self, driver: Step) -> Step:
@@ -53,7 +53,7 @@ class DriverPlanner:
     def _is_ours_to_install(self) -> bool:
         present, asked = self._driver["installed"] or self._driver["loaded"], self._variables.driver_version
         # After an installation of ours that changed nothing, somebody may have installed another by hand.
-        is_ours = self._recorded or (self._record and self._software["has_driver_ledger"])
+        is_ours = self._recorded or (self._record and self._software["driver_source"])
         # The module of a driver that we have removed stays loaded, beside what the removal had to leave.
         is_removed = "driver" in self._software["leftovers"] and not has_module(self._software, self._facts["kernel"])
         if is_ours or is_removed or not present:
@@ -70,7 +70,7 @@ class DriverPlanner:
 
     def _request(self, services: list[str]) -> Request:
         """Unasked, the source stays."""
-        installed = self._recorded and ("nvidia" if self._recorded["repository"] else "distribution")
+        installed = self._software["driver_source"] or (self._recorded and "nvidia")
         source = self._variables.driver_source or installed or "nvidia"
         if installed and source != installed:
             message = f"gpuready_driver_source is {source}, but the installed driver's is {installed}. They do not mix."
@@ -90,7 +90,9 @@ class DriverPlanner:
         if self._was_asked_before(request) and is_complete and is_ready and self._is_secured(request, set(wanted)):
             return
         step.work = {"name": "driver", "request": request, "support": support}
-        step.reboot_owed = bool(driver["free_driver_loaded"] or (driver["loaded"] and not present))
+        # Prebuilt modules may bring newer libraries along.
+        may_change = not present or (support["needed"] and not support["dkms"])
+        step.reboot_owed = bool(driver["free_driver_loaded"] or (driver["loaded"] and may_change))
         if support["dkms"] and driver["rejects_own_modules"] and not (present and driver["loaded"]):
             message = "Secure Boot is on, and would reject a driver that is built on this host."
             step.blockers.append(error("secure_boot", self._host, message, self._secure_boot_fix()))
@@ -105,8 +107,10 @@ class DriverPlanner:
         """Whether system updates keep to what was asked for."""
         software, needs_pin = self._software, source_of("driver", request).pin is not None
         is_held = names <= set(software["held"])
-        if request["hold"] and not is_held:
+        if (request["hold"] and not is_held) or "driver" in software["doubled"]:
             return False
+        if request["stream"]:
+            return request["stream"] == software["stream"]
         if software["manager"] == "apt-get":
             return software["pinned"] or any(name.startswith(PIN) for name in software["packages"])
         return is_held or not needs_pin
@@ -142,7 +146,7 @@ class DriverPlanner:
                 fix = "Find what loads it, such as /etc/modules; blacklist it, rebuild the initramfs and reboot."
                 step.findings.append(error("nouveau_loaded", host, message, fix))
 
-    def _judge_next_boot(self, step: Step) -> None:
+    def judge_next_boot(self, step: Step) -> None:
         installed, coming = self._driver["installed"], self._driver["next_kernel"]
         is_reported = any(each["code"] == "driver_not_built" for each in step.findings)
         if not (installed and coming) or has_module(self._software, coming) or is_reported:

@@ -111,12 +111,16 @@ def _removal(host: str, facts: Facts, software: Software, variables: HostVariabl
     lingers = bool(driver["loaded"]) and (
         bool(record) or (driver["installed"] != driver["loaded"] and bool(facts["undone"].get("driver")))
     )
+    removal = replace(_package_removal(host, facts, software, "driver"), live=not lingers, reboot_owed=lingers)
+    if lingers and not removal.work:
+        # The driver that is back is somebody else's again, and the reboot is still ours.
+        DriverPlanner(host, facts, software, variables, []).judge_next_boot(removal)
     engines = plan_engines(host, software, variables, wanted=False)
     toolkit_step = _toolkit_removal(host, facts, software, engines)
     return {
         **_restoring(host, facts, software, variables, engines, with_packages=bool(toolkit_step.work)),
         "toolkit": toolkit_step,
         "services": Step(work=driver_services.REMOVAL if driver["edited"] or "masked" in state else None),
-        "driver": replace(_package_removal(host, facts, software, "driver"), live=not lingers, reboot_owed=lingers),
+        "driver": removal,
         "blacklist": Step(work={"blacklist": []} if initramfs and initramfs["blacklist"] else None),
     }

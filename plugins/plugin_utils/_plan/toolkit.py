@@ -60,9 +60,8 @@ def plan_packages(host: str, facts: Facts, software: Software, variables: HostVa
         message = f"To install the toolkit {version}, {RELOAD}"
         fix = "Restart those containers afterwards, or give them their GPUs by CDI."
         step.findings.append(warning("reload_takes_gpus", host, message, fix))
-    if not (
-        record and record["request"] == request and present and set(table.TOOLKIT_PACKAGES) <= set(software["held"])
-    ):
+    is_held = set(table.TOOLKIT_PACKAGES) <= set(software["held"])
+    if not (record and record["request"] == request and present and is_held) or "toolkit" in software["doubled"]:
         step.work = {"name": "toolkit", "request": request}
     if not present:
         step.drift = error("toolkit_missing", host, f"The container toolkit {version} is not installed.", RUN_THE_ROLE)

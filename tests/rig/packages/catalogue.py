@@ -11,6 +11,7 @@ EARLY_580, LATE_580 = "580.82.07", "580.95.05"
 TOOLKITS = ("1.17.8", "1.20.0", "1.20.1")
 DEBIAN_KERNELS = ("6.12.40+deb13-amd64", "6.12.48+deb13-amd64")
 UBUNTU_KERNELS = ("6.8.0-79-generic", "6.8.0-85-generic")
+LATER_UBUNTU_KERNEL = "6.8.0-90-generic"
 NVIDIA_KERNELS = ("6.8.0-1030-nvidia", "6.8.0-1031-nvidia")
 EL_KERNELS = ("5.14.0-570.el9.x86_64", "5.14.0-611.el9.x86_64")
 
@@ -35,6 +36,11 @@ class Package(NamedTuple):
 def library(version):
     name = f"libnvidia-ml.so.{version}"
     return {f"usr/lib64/{name}": "", "usr/lib64/libnvidia-ml.so.1": f"->{name}"}
+
+
+def built_here(version, script="module"):
+    """What a package has whose module DKMS builds."""
+    return {"files": {f"usr/src/nvidia-{version}/dkms.conf": ""}, "script": f"{script} {version}"}
 
 
 def headers(kernel):
@@ -84,7 +90,7 @@ def debian():
     yield Package("libnvidia-ml1", f"{own}-2", files=library(own))
     yield Package("nvidia-smi", f"{own}-2", needs=("libnvidia-ml1=",))
     for name in ("nvidia-kernel-dkms", "nvidia-open-kernel-dkms"):
-        yield Package(name, f"{own}-2", needs=("dkms",), recommends=("nvidia-driver=",), script=f"module {own}")
+        yield Package(name, f"{own}-2", needs=("dkms",), recommends=("nvidia-driver=",), **built_here(own))
     yield Package("nvidia-driver", f"{own}-2")
 
 
@@ -95,7 +101,7 @@ def nvidia_for_debian():
         parts = ("nvidia-kernel-open-dkms>=", "nvidia-driver-cuda>=", "libglx-nvidia0>=")
         yield Package("nvidia-open", version, needs=parts, recommends=("libnvcuvid1=",))
         needs = ("dkms", "firmware-nvidia-gsp=")
-        yield Package("nvidia-kernel-open-dkms", version, needs=needs, script=f"module {release}")
+        yield Package("nvidia-kernel-open-dkms", version, needs=needs, **built_here(release))
         yield Package("firmware-nvidia-gsp", version)
         yield Package("nvidia-driver-cuda", version, needs=("libcuda1=", "libnvidia-ml1="))
         yield Package("libcuda1", version, needs=("nvidia-support",))
@@ -133,14 +139,28 @@ def ubuntu():
     needs = (f"linux-modules-nvidia-580-server-open-{UBUNTU_KERNELS[-1]}",)
     yield Package("linux-modules-nvidia-580-server-open-generic", needs=needs)
     yield Package("linux-nvidia", needs=(f"linux-image-{NVIDIA_KERNELS[0]}",))
+    yield from ubuntu_server(release, version)
+    yield from services(version, "-580")
+    yield from ubuntu_driver(release, version, "-580")
+    yield Package("nvtop", needs=("libnvidia-compute-580-server",))
+
+
+def ubuntu_updates():
+    """A kernel whose modules need a later driver."""
+    kernel, release = LATER_UBUNTU_KERNEL, "580.130.01"
+    version = f"{release}-0ubuntu0.24.04.1"
+    yield Package(f"linux-image-{kernel}", script=f"kernel {kernel}")
+    needs = (f"linux-image-{kernel}", f"nvidia-kernel-common-580-server (>= {release})")
+    yield Package(f"linux-modules-nvidia-580-server-open-{kernel}", needs=needs, script=f"prebuilt {kernel}")
+    yield from ubuntu_server(release, version)
+
+
+def ubuntu_server(release, version):
     yield Package("nvidia-kernel-common-580-server", version)
     yield Package("libnvidia-compute-580-server", version, files=library(release), conflicts=("libnvidia-compute-580",))
     parts = ("nvidia-kernel-common-580-server=", "libnvidia-compute-580-server=")
     yield Package("nvidia-headless-no-dkms-580-server-open", version, needs=parts)
     yield Package("nvidia-utils-580-server", version, needs=parts)
-    yield from services(version, "-580")
-    yield from ubuntu_driver(release, version, "-580")
-    yield Package("nvtop", needs=("libnvidia-compute-580-server",))
 
 
 def ubuntu_driver(release, version, suffix):
@@ -149,7 +169,7 @@ def ubuntu_driver(release, version, suffix):
     parts = (f"nvidia-dkms{suffix}-open=", f"libnvidia-compute{suffix}=")
     yield Package(f"nvidia-driver{suffix}-open", version, needs=parts)
     rivals = (f"nvidia-dkms{other}-open",)
-    yield Package(f"nvidia-dkms{suffix}-open", version, needs=("dkms",), conflicts=rivals, script=f"module {release}")
+    yield Package(f"nvidia-dkms{suffix}-open", version, needs=("dkms",), conflicts=rivals, **built_here(release))
     rivals = (f"libnvidia-compute{other}", "libnvidia-compute-580-server")
     yield Package(f"libnvidia-compute{suffix}", version, files=library(release), conflicts=rivals)
 
@@ -195,7 +215,7 @@ def nvidia_for_el():
         for head, module, rival in (("nvidia-open", "open", "latest"), ("cuda-drivers", "latest", "open")):
             yield Package(head, version, needs=(f"kmod-nvidia-{module}-dkms=", "nvidia-driver-cuda="))
             relations = {"needs": ("dkms", "nvidia-kmod-common="), "conflicts": (f"kmod-nvidia-{rival}-dkms",)}
-            yield Package(f"kmod-nvidia-{module}-dkms", version, script=f"kmod {release}", **relations)
+            yield Package(f"kmod-nvidia-{module}-dkms", version, **built_here(release, "kmod"), **relations)
         yield Package("nvidia-kmod-common", version)
         yield Package("nvidia-driver-cuda", version, needs=("nvidia-driver-cuda-libs=", "nvidia-kmod-common="))
         yield Package("nvidia-driver-cuda-libs", version, needs=("libnvidia-ml=",))

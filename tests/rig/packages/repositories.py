@@ -16,6 +16,7 @@ from tests.rig.toolchain import CACHE, locked
 DEB = {
     "debian": ("Debian", catalogue.debian, None),
     "ubuntu": ("Ubuntu", catalogue.ubuntu, None),
+    "ubuntu-updates": ("Ubuntu", catalogue.ubuntu_updates, None),
     "cuda/debian13/x86_64": ("NVIDIA", catalogue.nvidia_for_debian, "8793F200.pub"),
     "cuda/ubuntu2404/x86_64": ("NVIDIA", catalogue.nvidia_for_ubuntu, "3bf863cc.pub"),
     "toolkit/stable/deb/amd64": ("Toolkit", catalogue.toolkit, "../../../gpgkey"),

@@ -196,8 +196,7 @@ class Rocky9(RpmSystem):
         confined = f"--installroot={root} --config={root}/etc/dnf/dnf.conf --releasever={self.MAJOR}"
         # Of this machine's plugins the host has only one, and that only once its package is installed.
         enabled = f"$([ ! -e {plugins}/versionlock.list ] || echo --enableplugin=versionlock)"
-        locks = f'$(case "$*" in *--disableplugin=versionlock*) ;; *) echo {enabled} ;; esac)'
-        self.wrap_rpm("dnf", f"dnf {confined} '--disableplugin=*' {locks}")
+        self.wrap_rpm("dnf", f"dnf {confined} '--disableplugin=*' {enabled}")
         self.install(f"kernel-{self.KERNELS[0]}")
 
     def add_repository(self, name, folder, more=""):

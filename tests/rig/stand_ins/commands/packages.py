@@ -117,12 +117,16 @@ class PackageCommand(Command):
         elif verb == "repoquery":
             self.lines += [f"{name} x86_64" for name in self.chosen()]
         elif "--assumeno" in self.arguments:
-            self.lines += ["Installing:", *(f" {name} x86_64 {new}" for name, new in self.resolve(names)[0].items())]
+            changing = self.resolve(names)[0] or {"kernel-devel": "1.0-1"}
+            self.lines += ["Installing:", *(f" {name} x86_64 {new}" for name, new in changing.items())]
             raise Failure("Operation aborted.")
         else:
             self.log(self.name, *self.words)
             if verb == "install":
                 self.install(names)
+            elif names[:1] == ["enable"]:
+                module, stream = names[1].split(":")
+                self.put(f"etc/dnf/modules.d/{module}.module", f"name={module}\nstream={stream}\nstate=enabled\n")
             elif verb == "versionlock":
                 self.hold([re.sub(r"-0:.*", "", name) for name in names[1:]], held=names[0] == "add")
 

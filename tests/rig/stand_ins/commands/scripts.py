@@ -10,8 +10,9 @@ SOURCES = "var/lib/dkms/nvidia"
 
 class ScriptCommand(Command):
     def dkms(self):
-        """Only autoinstall -k."""
+        """Only install MODULE/VERSION -k KERNEL, which registers the module if need be."""
         self.log("dkms", *self.words)
+        self.put(f"var/lib/dkms/{self.words[1]}/source", "")
         if not self.build(self.words[-1]):
             raise Failure(f"Error! Bad return status for module build on kernel: {self.words[-1]}")
 
