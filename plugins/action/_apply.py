@@ -32,8 +32,10 @@ REPLANNED_AFTER = ("driver", "vfio_live", "services", "toolkit")
 class ActionModule(HostAction):
     def act(self, args: Json) -> Json:
         """`results` are those of a reboot that has just been made, after which the rest of the work is done."""
-        earlier, rebooted = self.task_vars[HOST], "results" in args
-        self._scope, self._diff = earlier["scope"], list[Json]()
+        earlier = self.task_vars[HOST]
+        rebooted = "results" in args
+        self._scope = earlier["scope"]
+        self._diff = list[Json]()
         problems = [*earlier["problems"], *self.problems_in(args.get("results", []))]
         self._plan: HostPlan = earlier["plan"] | {"findings": list(earlier["plan"]["findings"])}
         if rebooted and not self._task.check_mode:
@@ -95,15 +97,14 @@ class ActionModule(HostAction):
         if self.reading is None:
             self.plan(self._scope)
         software = self.reading and self.reading["software"]
-        for plan in (
-            plan_engines(self.name, software, self.host_variables()[0], wanted=work["wanted"]) if software else ()
-        ):
-            restart = plan.name in work["restarting"]
-            if not (plan.changes or restart):
-                continue
-            if not self._task.check_mode:
-                self._change_engine(plan, restart=restart)
-            self._diff.append({"prepared": "\n".join([*plan.summary, *[f"{plan.name} is restarted."] * restart])})
+        if software:
+            for plan in plan_engines(self.name, software, self.host_variables()[0], wanted=work["wanted"]):
+                restart = plan.name in work["restarting"]
+                if not (plan.changes or restart):
+                    continue
+                if not self._task.check_mode:
+                    self._change_engine(plan, restart=restart)
+                self._diff.append({"prepared": "\n".join([*plan.summary, *[f"{plan.name} is restarted."] * restart])})
 
     def _change_engine(self, plan: EnginePlan, *, restart: bool) -> None:
         args = {"kind": plan.engine["kind"], "user": plan.engine["user"], "changes": plan.changes}
@@ -117,8 +118,9 @@ class ActionModule(HostAction):
 
     def _smoke_test(self, work: Json) -> None:
         fix = "Check that gpuready_smoke_test_image can be pulled, and that nvidia-smi works on the host."
-        for test in () if self._task.check_mode else work["tests"]:
-            self.on_host("_engine", test | {"step": "smoke_test"}, "smoke_test_failed", fix)
+        if not self._task.check_mode:
+            for test in work["tests"]:
+                self.on_host("_engine", test | {"step": "smoke_test"}, "smoke_test_failed", fix)
 
     def _minikube(self, work: Json) -> None:
         """In check mode the host is not yet as the module needs it, so the plan answers."""

@@ -15,7 +15,8 @@ class ActionModule(Action):
     def act(self, args: Json) -> Json:
         """A problem is returned as a finding, so that the report is written all the same."""
         work: dict[str, Json] = plain(self.fleet["work"])
-        problems, diff = [], list(_diffs(work))
+        problems = []
+        diff = list(_diffs(work))
         try:
             if not self._task.check_mode:
                 self.cluster.apply(work, self.cluster_variables()[0])

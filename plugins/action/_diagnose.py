@@ -14,20 +14,20 @@ from ..plugin_utils._verify.chains import HostResult, Verdict
 
 class ActionModule(Action):
     def act(self, args: Json) -> Json:
-        hosts, observed = (
-            self.registered_hosts(self.task_vars["ansible_play_batch"]),
-            self.task_vars["__gpuready_observed"],
-        )
+        hosts = self.registered_hosts(self.task_vars["ansible_play_batch"])
+        observed = self.task_vars["__gpuready_observed"]
         given = {name: value for name, value in self.inputs.items() if value not in (None, "", "auto")}
         self.inputs |= (observed.get("cluster") or {"variables": {}})["variables"] | given
-        scope, (variables, findings) = hosts[0]["scope"], self.cluster_variables()
+        scope = hosts[0]["scope"]
+        (variables, findings) = self.cluster_variables()
         verdict, files = self._survey(hosts, observed) if scope == "survey" else (self._doctor(hosts, observed), {})
         verdict.cluster_findings += findings
         report = document(verdict, scope, check_mode=False)
         return publish(verdict, report, variables.report_dir, more=files, play=self.play_hosts)
 
     def _doctor(self, hosts: list[Json], observed: Json) -> Verdict:
-        variables, snapshot = self.cluster_variables()[0], None
+        variables = self.cluster_variables()[0]
+        snapshot = None
         problem: Finding | None = observed.get("problem")
         try:
             if observed.get("cluster"):
@@ -35,10 +35,8 @@ class ActionModule(Action):
                 snapshot = self.cluster.snapshot(SECTIONS + gates)
             verdict = diagnose([(host["plan"], host["faults"]) for host in hosts], snapshot, variables)
         except Refusal as refusal:
-            verdict, problem = (
-                diagnose([(host["plan"], host["faults"]) for host in hosts], None, variables),
-                refusal.finding,
-            )
+            verdict = diagnose([(host["plan"], host["faults"]) for host in hosts], None, variables)
+            problem = refusal.finding
         if problem:
             # Hosts without a kubelet may have no cluster at all.
             is_needed = observed.get("cluster") or any(host["plan"]["kubelet"] for host in hosts)
@@ -47,12 +45,16 @@ class ActionModule(Action):
 
     def _survey(self, hosts: list[Json], observed: Json) -> tuple[Verdict, dict[str, str]]:
         with_gpus = [host for host in hosts if host.get("survey", {}).get("gpus")]
-        group, verdict, blocked = _survey.group_variables(with_gpus), Verdict([], [], []), set()
+        group = _survey.group_variables(with_gpus)
+        verdict = Verdict([], [], [])
+        blocked = set()
         for host in hosts:
-            plan, survey = host["plan"], dict(host.get("survey", {}))
+            plan = host["plan"]
+            survey = dict(host.get("survey", {}))
             refusals = survey.pop("refusals")[group.get(_survey.OWNER, "operator")] if survey else []
             findings = [each | {"severity": "warning"} for each in refusals] if survey else errors(plan["findings"])
-            blocked |= {plan["name"]} if refusals and survey["gpus"] else set()
+            if refusals and survey["gpus"]:
+                blocked |= {plan["name"]}
             verdict.hosts.append(HostResult(plan, None, findings, checked=True, survey=survey))
         if (problem := observed.get("problem")) and any(host["plan"]["kubelet"] for host in with_gpus):
             message = f"{problem['message']} Without its Node, a vGPU host looks like one for containers."

@@ -15,18 +15,22 @@ class ActionModule(HostAction):
         earlier = {} if "scope" in args else self.task_vars[HOST]
         scope = args.get("scope") or earlier["scope"]
         problems = [*earlier.get("problems", []), *self.problems_in(args.get("results", []))]
-        plan, rehearsals = self.plan(scope), {}
-        for step in () if earlier else _installations(plan):
-            try:
-                rehearsals[step] = self._rehearse(plan["work"][step])
-            except Refusal as refusal:
-                problems += [] if refusal.finding in problems else [refusal.finding]
+        plan = self.plan(scope)
+        rehearsals = {}
+        if not earlier:
+            for step in _installations(plan):
+                try:
+                    rehearsals[step] = self._rehearse(plan["work"][step])
+                except Refusal as refusal:
+                    if refusal.finding not in problems:
+                        problems.append(refusal.finding)
         outcome = self.outcome(scope, plan, problems, read_again=bool(earlier), rebooted=earlier.get("rebooted", False))
         return outcome | {"rehearsals": rehearsals}
 
     def _rehearse(self, work: Json) -> list[Json]:
         """Asks the package manager before anything is written. Gives its answer as a diff."""
-        check_mode, self._task.check_mode = self._task.check_mode, True
+        check_mode = self._task.check_mode
+        self._task.check_mode = True
         try:
             return list(self.on_host("_packages", work)["diff"])
         finally:

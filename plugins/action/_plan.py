@@ -32,7 +32,8 @@ class ActionModule(Action):
         if strategy.rpartition(".")[2] in UNORDERED_STRATEGIES and len(self.play_hosts.names) > 1:
             message = f"gpuready.fleet plans all hosts together, which the strategy {strategy} does not allow."
             return {"failed": True, "msg": f"{message} Set strategy: linear on this play."}
-        hosts, hosts_done = self.registered_hosts(self.task_vars["ansible_play_batch"]), bool(args.get("hosts_done"))
+        hosts = self.registered_hosts(self.task_vars["ansible_play_batch"])
+        hosts_done = bool(args.get("hosts_done"))
         earlier = self.task_vars[PLAN] if hosts_done else {}
         is_outdated = args.get("cluster_changed") or any(host["read_again"] for host in hosts)
         if hosts_done and (self._task.check_mode or not is_outdated):
@@ -83,7 +84,8 @@ def _host_plans(hosts: list[Json]) -> list[HostPlan]:
 
 def _standing(hosts: list[Json], earlier: FleetPlan) -> list[Finding]:
     """The hosts' earlier errors and lasting warnings, and an error for each whose turn never came."""
-    findings, deferred = [], set(earlier["deferred"])
+    findings = []
+    deferred = set(earlier["deferred"])
     for host in hosts:
         name = host["plan"]["name"]
         known = earlier["host_findings"][name]

@@ -72,7 +72,9 @@ class ActionModule(Action):
     def _wait(self, deadline: float, stage: Stage) -> tuple[Verdict, Snapshot | None]:
         """After a change, one good reading may be the old pods' or a flap, so it takes two in a row."""
         longest = PAUSE_IN_A_TURN_SECONDS if stage in ("moved", "rolled") else LONGEST_PAUSE_SECONDS
-        pause, shown, was_good = 1, None, not self._fleet["work"] and stage != "rolled"
+        pause = 1
+        shown = None
+        was_good = not self._fleet["work"] and stage != "rolled"
         while True:
             verdict, snapshot = self._judge(stage)
             is_good = not verdict.awaited or bool(verdict.to_roll)
@@ -99,7 +101,8 @@ class ActionModule(Action):
             verdict = verifier.judge(hosts, None)
             verdict.cluster_findings.append(refusal.finding)
             # A missing permission will not pass.
-            verdict.awaited += [] if refusal.finding["code"] == "cluster_forbidden" else ["the cluster"]
+            if refusal.finding["code"] != "cluster_forbidden":
+                verdict.awaited.append("the cluster")
             return verdict, None
         return verdict, snapshot
 

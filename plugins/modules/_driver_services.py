@@ -25,10 +25,8 @@ def main() -> None:
     lists = dict.fromkeys(("load", "enabled", "masked"), listed("str"))
     options = {"settings": {"type": "dict", "required": True}, "start": {"type": "bool", "required": True}, **lists}
     with on_host(options, writes=True) as (module, machine):
-        files, names = (
-            driver.service_files(machine, module.params["settings"]),
-            {key: module.params[key] for key in lists},
-        )
+        files = driver.service_files(machine, module.params["settings"])
+        names = {key: module.params[key] for key in lists}
         diff = machine.diff(files) + [{"prepared": f"{key}: {', '.join(each)}"} for key, each in names.items() if each]
         if not module.check_mode:
             driver.apply_services(machine, files, **names, start=module.params["start"])

@@ -53,7 +53,9 @@ def vacate(api: Api, node: str, planned: Json, seconds: int) -> None:
 
 
 def act(params: Json) -> None:
-    api, node, seconds = connect(params), params["node"], params["timeout"]
+    api = connect(params)
+    node = params["node"]
+    seconds = params["timeout"]
     if params["state"] == "vacated":
         vacate(api, node, params["turn"], seconds)
     elif params["state"] == "renewed":

@@ -50,7 +50,9 @@ def _spec(path: str, text: str, existing: dict[str, list[int] | None]) -> Spec:
     try:
         # Everything stays text, so that the MIG device 1:0 is not read as the number 60. JSON may hold tabs.
         tree = yaml.load(text.replace("\t", " "), yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader)
-        kind, version, names = tree["kind"], tree["cdiVersion"], [each["name"] for each in tree["devices"]]
+        kind = tree["kind"]
+        version = tree["cdiVersion"]
+        names = [each["name"] for each in tree["devices"]]
         edits = [each.get("containerEdits") or {} for each in (tree, *tree["devices"])]
         stale = {path for each in edits for path in _stale_paths(each, existing)}
         valid = "/" in kind and re.match(r"\d+\.\d+", version) and names and len(set(names)) == len(names)

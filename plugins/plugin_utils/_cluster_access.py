@@ -121,7 +121,8 @@ class _HelmHost:
     """As much of an AnsibleModule as kubernetes.core needs to give Helm its credentials."""
 
     def __init__(self, params: Json, tmpdir: str) -> None:
-        self.params, self.tmpdir = params, tmpdir
+        self.params = params
+        self.tmpdir = tmpdir
         self.temporary_files: list[str] = []
         self.add_cleanup_file = self.temporary_files.append
         # Newer releases of kubernetes.core put a kubeconfig's secrets here.

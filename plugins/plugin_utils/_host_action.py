@@ -42,7 +42,9 @@ class HostAction(Action):
         return variables.read(HostVariables, self.inputs, self.name)
 
     def plan(self, scope_name: str) -> HostPlan:
-        name, (host, findings), cluster = self.name, self.host_variables(), self.cluster_variables()[0]
+        name = self.name
+        (host, findings) = self.host_variables()
+        cluster = self.cluster_variables()[0]
         findings += variables.misspelt(self.task_vars, name) + variables.ambiguous_state(self.task_vars, name)
         if errors(findings):
             return unread_host(name, host, findings)
@@ -56,7 +58,8 @@ class HostAction(Action):
         if scope.examines:
             facts = self.reading["facts"]
             self.infer(facts, _identified(unread_host(name, host, []), facts, aliases))
-            host, cluster = self.host_variables()[0], self.cluster_variables()[0]
+            host = self.host_variables()[0]
+            cluster = self.cluster_variables()[0]
         plan = plan_host(name, self.reading, host, cluster, scope)
         plan["findings"] += findings
         plan["aliases"] += aliases

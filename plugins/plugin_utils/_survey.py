@@ -34,7 +34,8 @@ KEPT = (
     *("workload", "devices", "take_from_host", "nvswitches", "iommu_pt", "vendors", "node_name", "root"),
     *("vgpu_mode", "vgpu_profile", "mig_profile", "time_slicing", "mps"),
 )
-OWNER, BLOCKED = "gpuready_driver_owner", "gpu_nodes_to_mend"
+OWNER = "gpuready_driver_owner"
+BLOCKED = "gpu_nodes_to_mend"
 HEADER = f"""\
 # Written by gpuready.fleet.survey. It says what each host does now. The next survey overwrites it: edit a copy.
 # To give a host's GPUs to VMs, set gpuready_workload: passthrough.
@@ -45,17 +46,17 @@ HEADER = f"""\
 
 def survey_host(name: str, reading: Reading, values: Json) -> Json:
     """`values` are the user's variables, and those inferred."""
-    facts, software = reading["facts"], reading["software"]
+    facts = reading["facts"]
+    software = reading["software"]
 
     def planned(scope: str, **more: object) -> HostPlan:
         given = values | {f"gpuready_{key}": value for key, value in more.items()}
-        host, cluster = (
-            variables.read(HostVariables, given, name)[0],
-            variables.read(ClusterVariables, given, name)[0],
-        )
+        host = variables.read(HostVariables, given, name)[0]
+        cluster = variables.read(ClusterVariables, given, name)[0]
         return plan_host(name, reading, host, cluster, SCOPES[scope])
 
-    for_vms, iommu = planned("hosts", workload="passthrough"), facts["iommu"]
+    for_vms = planned("hosts", workload="passthrough")
+    iommu = facts["iommu"]
     taken = {gpu["address"] for gpu in for_vms["gpus"] if gpu["workload"] == "passthrough"}
     obstacles = [each for each in for_vms["findings"] if each["code"] == "gpu_left_out"] + errors(for_vms["findings"])
     gpus = []
@@ -101,7 +102,8 @@ def host_entry(values: Json, connection: Json) -> Json:
 
 def owners(values: Json) -> Json:
     """Who binds and hands out the GPUs, where that is not the default."""
-    cluster, defaults = variables.read(ClusterVariables, values, "cluster")[0], ClusterVariables()
+    cluster = variables.read(ClusterVariables, values, "cluster")[0]
+    defaults = ClusterVariables()
     keys = [key for key in ("allocation", "vfio_owner") if getattr(cluster, key) != getattr(defaults, key)]
     return {f"gpuready_{key}": getattr(cluster, key) for key in keys}
 
@@ -127,6 +129,8 @@ def group_variables(hosts: list[Json]) -> Json:
 
 def starter_inventory(entries: dict[str, Json], blocked: set[str], group: Json) -> str:
     groups: Json = {"gpu_nodes": {"hosts": {name: each for name, each in entries.items() if name not in blocked}}}
-    groups["gpu_nodes"] |= {"vars": group} if group else {}
-    groups |= {BLOCKED: {"hosts": {name: entries[name] for name in sorted(blocked)}}} if blocked else {}
+    if group:
+        groups["gpu_nodes"] |= {"vars": group}
+    if blocked:
+        groups |= {BLOCKED: {"hosts": {name: entries[name] for name in sorted(blocked)}}}
     return HEADER + yaml.safe_dump(groups, sort_keys=False)

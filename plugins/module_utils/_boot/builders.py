@@ -46,7 +46,8 @@ class Builder(ABC):
 
     def kernels(self) -> dict[str, str]:
         """The kernel of each image that may be booted. Rescue images and backups have no modules of their own."""
-        machine, versions = self.machine, self.machine.names("/lib/modules")
+        machine = self.machine
+        versions = self.machine.names("/lib/modules")
         forms = ("/boot/initrd.img-{}", "/boot/initramfs-{}.img", "/boot/initrd-{}")
         installed = [each for each in versions if machine.exists(f"/lib/modules/{each}/modules.dep")]
         found = {form.format(version): version for version in installed for form in forms}
@@ -123,7 +124,8 @@ class Dracut(Builder):
 
     def rebuild(self) -> None:
         """dracut overwrites an image in place and deletes it if that fails, so it builds elsewhere."""
-        built, kernels = self.machine.path(f"{BACKUPS}/built"), self.kernels()
+        built = self.machine.path(f"{BACKUPS}/built")
+        kernels = self.kernels()
         for kernel in dict.fromkeys(kernels.values()):
             self.machine.run("dracut", "--quiet", "--force", str(built), kernel)
             for image in (image for image in kernels if kernels[image] == kernel):

@@ -25,7 +25,8 @@ def name_of(word: str) -> str:
 
 def settings(word: str) -> list[str]:
     """`intel-iommu=on,sm_on` holds the settings `intel_iommu=on` and `intel_iommu=sm_on`."""
-    name, (_, equals, value) = name_of(word), word.replace('"', "").partition("=")
+    name = name_of(word)
+    (_, equals, value) = word.replace('"', "").partition("=")
     return [name + equals + option for option in (value.split(",") if name in OPTION_LISTS else [value])]
 
 

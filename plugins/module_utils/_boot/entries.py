@@ -94,7 +94,8 @@ def _read(machine: Machine, path: str) -> Entry | None:
         fields[key].append(value.strip())
     if not fields["linux"]:
         return None
-    options, partition = " ".join(fields["options"]), path.rpartition("/loader/")[0]
+    options = " ".join(fields["options"])
+    partition = path.rpartition("/loader/")[0]
     return Entry(
         path,
         next(iter(fields["version"]), None),

@@ -37,7 +37,8 @@ class Goal(NamedTuple):
         return [word for word in args if self._forbids(word) or self._differs(word, args)]
 
     def missing(self, args: list[str]) -> list[str]:
-        present, missing = set(_settings(args)), []
+        present = set(_settings(args))
+        missing = []
         for word in self.wanted:
             if self._differs(word, args) or (name_of(word) in ADDITIVE and not present.issuperset(settings(word))):
                 missing.append(word)

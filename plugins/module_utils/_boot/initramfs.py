@@ -59,8 +59,10 @@ def files(machine: Machine, bindings: list[Binding], blacklist: list[str], scrip
 
 def apply(machine: Machine, bindings: list[Binding], blacklist: list[str]) -> None:
     """Writes the files, rebuilds every image and reads it back. A failure leaves the earlier files and images."""
-    record, builder = state.load(machine), _builder(machine)
-    stamps, earlier = builder.stamps(), record.get("initramfs")
+    record = state.load(machine)
+    builder = _builder(machine)
+    stamps = builder.stamps()
+    earlier = record.get("initramfs")
     if not stamps:
         raise HostError("There is no initramfs image to rebuild. Is /boot mounted?")
     undone = state.undone_file(machine, bound=[each["address"] for each in earlier["bindings"]] if earlier else [])
@@ -147,7 +149,8 @@ def _only_renews_script(
 
 
 def _images_hold(machine: Machine, record: InitramfsRecord) -> bool:
-    builder, read_back = _builder(machine), record["images"]
+    builder = _builder(machine)
+    read_back = record["images"]
     # Listing an image takes seconds, so only those built since the last read-back are opened.
     return read_back is not None and all(
         read_back.get(image) == stamp or not _fault(builder, image, record) for image, stamp in builder.stamps().items()

@@ -39,7 +39,8 @@ class BootFacts(TypedDict):
 
 
 def read_boot(machine: Machine, record: KernelArgsRecord | None) -> BootFacts:
-    live, name = machine.read("/proc/cmdline"), detect(machine)
+    live = machine.read("/proc/cmdline")
+    name = detect(machine)
     boot: BootFacts = {
         "loader": name,
         "live_args": None if live is None else cmdline.split(live),
@@ -72,7 +73,9 @@ class Staging:
         for word in goal.wanted:
             if not cmdline.PLAIN.fullmatch(word):
                 raise HostError(f"{word!r} is not a plain kernel argument.")
-        self._machine, self._goal, self._state = machine, goal, state.load(machine)
+        self._machine = machine
+        self._goal = goal
+        self._state = state.load(machine)
         self._earlier = _recorded(self._state.get("kernel_args"))
         self._loader = LOADERS[detect(machine)](machine, self._earlier)
         sources = self._loader.sources()

@@ -13,7 +13,9 @@ from .goal import Change
 from .sources import EditedFile, EntryFile, FirstLine, GrubEnvironment, Source
 
 PROXMOX_PARTITIONS = "/etc/kernel/proxmox-boot-uuids"
-NIXOS, OSTREE, PROXMOX = "nixos", "ostree", "proxmox"
+NIXOS = "nixos"
+OSTREE = "ostree"
+PROXMOX = "proxmox"
 # These come before GRUB: such hosts often keep GRUB files that no boot reads.
 NAME_BY_PATH = {
     "/etc/NIXOS": NIXOS,
@@ -29,7 +31,8 @@ class Loader(ABC):
     HOW_TO_ALIGN = f"Make {KERNEL_CMDLINE} hold the arguments that the host is to boot with, as the entry does."
 
     def __init__(self, machine: Machine, ours: Change) -> None:
-        self.machine, self.ours = machine, ours
+        self.machine = machine
+        self.ours = ours
 
     @abstractmethod
     def sources(self) -> list[Source]: ...
@@ -108,10 +111,12 @@ class Bls(Loader):
     """The RHEL family. grubby would edit the same files, but it replaces repeated arguments and cannot undo."""
 
     def sources(self) -> list[Source]:
-        machine, found = self.machine, entries.read_entries(self.machine, ("/boot",))
+        machine = self.machine
+        found = entries.read_entries(self.machine, ("/boot",))
         # New kernels take their arguments from the first two.
         kinds = {grub.DEFAULTS: grub.DefaultsFile, KERNEL_CMDLINE: EditedFile}
-        kinds |= {GRUB_ENVIRONMENT: GrubEnvironment} if any(entry.shares_args for entry in found) else {}
+        if any(entry.shares_args for entry in found):
+            kinds |= {GRUB_ENVIRONMENT: GrubEnvironment}
         settings = [kind(machine, path, self.ours) for path, kind in kinds.items() if machine.exists(path)]
         return [*settings, *_entry_files(self, [entry for entry in found if not entry.shares_args])]
 
@@ -175,7 +180,8 @@ class Proxmox(Loader):
             self.regenerate([])
 
     def _read(self, device: str) -> list[str] | None:
-        machine, point = self.machine, self.machine.path(self.MOUNT_POINT)
+        machine = self.machine
+        point = self.machine.path(self.MOUNT_POINT)
         machine.make_folder(self.MOUNT_POINT)
         if machine.names(self.MOUNT_POINT):
             # A run was killed while it read a partition.

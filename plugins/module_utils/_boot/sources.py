@@ -20,7 +20,9 @@ NOTE_SHAPE = {**CHANGE_SHAPE, "replacing": Omissible({**CHANGE_SHAPE, "text": st
 class Source(ABC):
     def __init__(self, machine: Machine, name: str, ours: Change) -> None:
         """`ours` is the change in the state file."""
-        self.machine, self.name, self.ours = machine, name, ours
+        self.machine = machine
+        self.name = name
+        self.ours = ours
 
     @abstractmethod
     def args(self) -> list[str]: ...
@@ -52,7 +54,8 @@ class EditedFile(Source):
     def __init__(self, machine: Machine, name: str, ours: Change, stand_in: str = "") -> None:
         """`stand_in` is what the host uses while the file is missing."""
         super().__init__(machine, name, ours)
-        self._stand_in, self._edits = stand_in, Edits(machine, SUBJECT)
+        self._stand_in = stand_in
+        self._edits = Edits(machine, SUBJECT)
 
     def args(self) -> list[str]:
         file = self.machine.file(self.name)

@@ -21,7 +21,8 @@ PAGE_SIZE = 500
 # Without it, the API server drops a field that it does not know.
 STRICT = "?fieldValidation=Strict"
 # A request is repeated after these, for so long. 0 is no answer at all.
-TRANSIENT, RETRY_SECONDS = (0, 429, 500, 502, 503, 504), 8
+TRANSIENT = (0, 429, 500, 502, 503, 504)
+RETRY_SECONDS = 8
 Result = TypeVar("Result")
 CODE_BY_STATUS = {401: "cluster_unauthorized", 403: "cluster_forbidden", 409: "cluster_conflict"}
 FIX_BY_STATUS = {
@@ -52,7 +53,8 @@ def _reason(problem: Exception) -> str:
 
 
 def _persistently(action: str, attempt: Callable[[], Result], retried: Container[int]) -> Result:
-    deadline, pause = time.monotonic() + RETRY_SECONDS, 0.25
+    deadline = time.monotonic() + RETRY_SECONDS
+    pause = 0.25
     while True:
         try:
             return attempt()
@@ -74,7 +76,8 @@ class Api:
     def __init__(self, params: Json) -> None:
         self._kinds: dict[str, Json] = {}
         # The client's first request takes no timeout, and would retry a silent address for many minutes.
-        handler, remaining = signal.signal(signal.SIGALRM, _give_up), signal.alarm(TIMEOUT_SECONDS)
+        handler = signal.signal(signal.SIGALRM, _give_up)
+        remaining = signal.alarm(TIMEOUT_SECONDS)
         try:
             auth = {name: params[name] for name in AUTH_ARG_SPEC}
             # Without any answer, the likelier cause here is a kubeconfig that will not get better.

@@ -39,7 +39,8 @@ def read_chart(chart: FilePath) -> ChartFiles:
         texts = {name[1:]: text for name, text in _members(chart.read_bytes())}
     for packed in [name for name in texts if name[0] == "charts" and len(name) == 2]:
         archive = texts.pop(packed)
-        texts |= {("charts", *name): text for name, text in _members(archive)} if packed[1].endswith(".tgz") else {}
+        if packed[1].endswith(".tgz"):
+            texts |= {("charts", *name): text for name, text in _members(archive)}
     return ChartFiles(texts)
 
 

@@ -23,7 +23,8 @@ from .chart_files import name_and_version, read_chart
 from .model import HELM_TIMEOUT_SECONDS, HelmInfo, Images, Release
 
 CHART_FIX = "Check the chart's location, version and values."
-HIDDEN, SHORTEST_SECRET = "(hidden)", 6
+HIDDEN = "(hidden)"
+SHORTEST_SECRET = 6
 MEND = "Mend the cause, then run again."
 # Helm 3 and 4 list different states by default, and stop at 256 releases.
 EVERY_STATE = ("--deployed", "--failed", "--pending", "--uninstalling", "--max=0")
@@ -31,7 +32,8 @@ EVERY_STATE = ("--deployed", "--failed", "--pending", "--uninstalling", "--max=0
 
 def _retried(attempt: Callable[[], Result]) -> Result:
     """Helm gives up at the first error of the API server, and its status does not say which that was."""
-    deadline, pause = time.monotonic() + RETRY_SECONDS * 2, 1
+    deadline = time.monotonic() + RETRY_SECONDS * 2
+    pause = 1
     while True:
         try:
             return attempt()
@@ -45,7 +47,8 @@ def _retried(attempt: Callable[[], Result]) -> Result:
 class Helm:
     def __init__(self, module: Any, connect: Callable[[], Api]) -> None:
         """`module` is kubernetes.core's AnsibleHelmModule."""
-        self._module, self._connect = module, connect
+        self._module = module
+        self._connect = connect
         self._private: set[str] = set()
         self._binary = module.params["binary_path"] or module.get_bin_path("helm")
         if not self._binary:
@@ -90,7 +93,8 @@ class Helm:
     def upgrade(self, release: Json, user_values: Json) -> None:
         chart = self._fetch(release["source"])
         with lease.held(self._api, lease.path_of(release["namespace"], release["name"])):
-            latest, wanted = self._latest(release), self._values(release, user_values)
+            latest = self._latest(release)
+            wanted = self._values(release, user_values)
             # Another run has got ahead of this plan. Unless it wanted the same, it may know more.
             overtaken = latest.get("status") == "deployed" and int(latest["revision"]) > release["revision"]
             agrees = not overtaken or self._status(release).get("config") == wanted
@@ -107,7 +111,9 @@ class Helm:
                 self._run("uninstall", *where, f"--timeout={HELM_TIMEOUT_SECONDS}s", fix=MEND)
 
     def _apply(self, release: Json, chart: Path, wanted: Json) -> None:
-        name, namespace, api = release["name"], release["namespace"], self._api
+        name = release["name"]
+        namespace = release["namespace"]
+        api = self._api
         crds = self._render(release, chart, wanted).crds
         objects.put_crds(
             api, [crd for crd in crds if not (crd["spec"]["group"] in release["borrows"] and api.find(crd))]
@@ -150,8 +156,9 @@ class Helm:
         """The API server quotes a whole object that it cannot parse, and a template may quote a value."""
         problem = re.sub(r'(Invalid value: )"[{\[].*[}\]]"', rf"\1{HIDDEN}", problem)
         for text in sorted(self._private, key=len, reverse=True):
-            for form in (text, json.dumps(text)[1:-1]) if len(text) >= SHORTEST_SECRET else ():
-                problem = problem.replace(form, HIDDEN)
+            if len(text) >= SHORTEST_SECRET:
+                for form in (text, json.dumps(text)[1:-1]):
+                    problem = problem.replace(form, HIDDEN)
         return " ".join(problem.split())
 
     def _fetch(self, source: Json) -> Path:

@@ -24,13 +24,14 @@ def read_kubevirts(api: Api) -> list[Json]:
     for each in api.all_of(GROUP, "kubevirts"):
         kubevirt = _reduced(each, {"configuration": {key: dig(each, f"spec.configuration.{key}") for key in kept}})
         kubevirt["version"] = dig(each, "status.observedKubeVirtVersion")
-        for owner in api.all_of(hyperconverged.GROUP, "hyperconvergeds") if is_owned_by_hco(each) else ():
-            if owner["metadata"]["namespace"] == each["metadata"]["namespace"]:
-                spec = {
-                    "configuration": hyperconverged.configuration(owner),
-                    "featureGates": dig(owner, "spec.featureGates"),
-                }
-                kubevirt["hyperconverged"] = _reduced(owner, spec)
+        if is_owned_by_hco(each):
+            for owner in api.all_of(hyperconverged.GROUP, "hyperconvergeds"):
+                if owner["metadata"]["namespace"] == each["metadata"]["namespace"]:
+                    spec = {
+                        "configuration": hyperconverged.configuration(owner),
+                        "featureGates": dig(owner, "spec.featureGates"),
+                    }
+                    kubevirt["hyperconverged"] = _reduced(owner, spec)
         kubevirts.append(kubevirt)
     return kubevirts
 

@@ -47,7 +47,9 @@ class Merge:
     def __init__(self, kubevirt: Json, request: Request, vm_devices: VmDevices, *, keyed: bool = False) -> None:
         """With `keyed`, as in HCO, a list holds one row for each selector."""
         self.keyed = keyed
-        self.kubevirt, self.request, self.vm_devices = kubevirt, request, vm_devices
+        self.kubevirt = kubevirt
+        self.request = request
+        self.vm_devices = vm_devices
         self.subject = subject_of(kubevirt)
         self.configuration: Json = dig(kubevirt, "spec.configuration", {})
         self.record = kubevirt_record.load(kubevirt, self.subject)
@@ -71,12 +73,14 @@ class Merge:
         )
 
     def _gates(self, current: list[str]) -> list[str]:
-        asked, ours = self.request.gates, self.ours.get(GATES, [])
+        asked = self.request.gates
+        ours = self.ours.get(GATES, [])
         if self.request.present:
             dropped = [gate for gate in ours if gate not in asked and self.request.owner]
             added = [gate for gate in dict.fromkeys(asked) if gate not in current]
         else:
-            dropped, added = [gate for gate in ours if gate in asked], []
+            dropped = [gate for gate in ours if gate in asked]
+            added = []
         for gate in set(added) & set(dig(self.configuration, "developerConfiguration.disabledFeatureGates", [])):
             message = f"The gate {gate} is needed, but is listed in disabledFeatureGates."
             self.findings.append(error("kubevirt_gate_disabled", self.subject, message, "Take it off that list."))
@@ -84,25 +88,27 @@ class Merge:
         return [gate for gate in current if gate not in dropped] + added
 
     def _rows(self, kind: str, current: list[Json]) -> list[Json]:
-        required, optional = self.request.rows.get(kind, []), self.request.optional_rows.get(kind, [])
+        required = self.request.rows.get(kind, [])
+        optional = self.request.optional_rows.get(kind, [])
         needed = RowIndex(kind, required, keyed=self.keyed)
         optional = [row for row in optional if needed.rival(row) is None]
         ours = {identity(kind, row) for row in self.ours.get(kind, [])}
         asked = {identity(kind, row) for row in required + optional}
         outdated = (ours - asked if self.request.owner else set()) if self.request.present else ours & asked
         rows = RowIndex(kind, self._without(kind, current, outdated), keyed=self.keyed)
-        for row in optional + required if self.request.present else []:
-            if rows.permits(row):
-                continue
-            rival = rows.rival(row)
-            if rival is None:
-                rows.append(row)
-                ours.add(identity(kind, row))
-            elif needed.permits(row):
-                has = "has disabled" if rival.get("disabled") else "permits"
-                message = f"It {has} {describe(kind, rival)}, which clashes with {describe(kind, row)}."
-                fix = "Remove or correct the existing row, once no VM uses it."
-                self.findings.append(error("kubevirt_row_conflict", self.subject, message, fix))
+        if self.request.present:
+            for row in optional + required:
+                if rows.permits(row):
+                    continue
+                rival = rows.rival(row)
+                if rival is None:
+                    rows.append(row)
+                    ours.add(identity(kind, row))
+                elif needed.permits(row):
+                    has = "has disabled" if rival.get("disabled") else "permits"
+                    message = f"It {has} {describe(kind, rival)}, which clashes with {describe(kind, row)}."
+                    fix = "Remove or correct the existing row, once no VM uses it."
+                    self.findings.append(error("kubevirt_row_conflict", self.subject, message, fix))
         self.ours[kind] = [row for row in rows.rows if identity(kind, row) in ours]
         return rows.rows
 

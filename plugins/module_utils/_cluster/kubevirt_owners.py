@@ -53,7 +53,8 @@ def is_owned_by_hco(kubevirt: Json) -> bool:
 def plan_change(kubevirt: Json, request: Request, vm_devices: VmDevices) -> Change:
     resource = target(kubevirt)
     merge = _merge if resource is kubevirt else _merge_for_hco
-    change, manager = merge(kubevirt, request, vm_devices), _manager(resource)
+    change = merge(kubevirt, request, vm_devices)
+    manager = _manager(resource)
     if not (manager and change.patch):
         return change
     message = f"It is managed by {manager}, which would undo a change."
@@ -64,7 +65,8 @@ def plan_change(kubevirt: Json, request: Request, vm_devices: VmDevices) -> Chan
     # That is an error only while something that is needed is missing.
     needed = merge(kubevirt, replace(request, optional_rows={}, owner=None), vm_devices)
     if needed.after != needed.before:
-        fix += "" if is_owned_by_hco(resource) else " Or set gpuready_kubevirt_patch_managed (module: patch_managed)."
+        if not is_owned_by_hco(resource):
+            fix += " Or set gpuready_kubevirt_patch_managed (module: patch_managed)."
         needed.findings.append(error("kubevirt_managed", subject_of(resource), message, fix))
     return Change(change.before, change.before, {}, needed.findings, resource)
 
@@ -74,7 +76,8 @@ def _merge(kubevirt: Json, request: Request, vm_devices: VmDevices) -> Change:
 
 
 def _merge_for_hco(kubevirt: Json, request: Request, vm_devices: VmDevices) -> Change:
-    resource, settable = target(kubevirt), (*hyperconverged.ALWAYS_ON, MDEV_GATE)
+    resource = target(kubevirt)
+    settable = (*hyperconverged.ALWAYS_ON, MDEV_GATE)
     gates = [gate for gate in request.gates if gate in settable]
     change = Merge(resource, replace(request, gates=gates), vm_devices, keyed=True).run()
     if change.patch:
@@ -97,7 +100,8 @@ def _manager(resource: Json) -> str | None:
 
 def _snippet(kubevirt: Json, request: Request) -> str:
     wanted: Json = {"developerConfiguration": {GATES: request.gates}, "permittedHostDevices": request.rows}
-    wanted |= {MDEV_CONFIGURATION: request.mdev_configuration} if request.mdev_configuration else {}
+    if request.mdev_configuration:
+        wanted |= {MDEV_CONFIGURATION: request.mdev_configuration}
     spec = (
         hyperconverged.spec_patch(target(kubevirt), wanted) if is_owned_by_hco(kubevirt) else {"configuration": wanted}
     )

@@ -71,7 +71,8 @@ def identity(kind: str, row: Json) -> tuple[str, str, bool]:
 
 def clash(kind: str, one: Json, other: Json) -> bool:
     """Externally provided rows only permit a name, so they can share a selector. Others claim the device."""
-    (device, name, external), (other_device, other_name, other_external) = identity(kind, one), identity(kind, other)
+    (device, name, external) = identity(kind, one)
+    (other_device, other_name, other_external) = identity(kind, other)
     if name == other_name:
         return external != other_external
     return device == other_device and not (external and other_external)

@@ -14,7 +14,8 @@ from .api import Api, ApiError
 from .model import HELM_TIMEOUT_SECONDS
 
 API_VERSION = "coordination.k8s.io/v1"
-RENEW_SECONDS, DURATION_SECONDS = 2, 15
+RENEW_SECONDS = 2
+DURATION_SECONDS = 15
 
 
 def name_of(release: str) -> str:
@@ -58,7 +59,8 @@ def _acquire(api: Api, path: str) -> None:
     while time.monotonic() - started < 2 * HELM_TIMEOUT_SECONDS:
         version = dig(api.get(path), "metadata.resourceVersion")
         if version != seen:
-            seen, since = version, time.monotonic()
+            seen = version
+            since = time.monotonic()
         try:
             if version is None:
                 api.create(collection, {"metadata": {"name": name}, "spec": _spec()})

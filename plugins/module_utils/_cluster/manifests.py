@@ -27,7 +27,8 @@ class Manifest(NamedTuple):
 
 
 def parse(text: str, namespace: str) -> Manifest:
-    manifest, pieces = Manifest([], []), SOURCE.split(text)
+    manifest = Manifest([], [])
+    pieces = SOURCE.split(text)
     for source, piece in zip(pieces[1::2], pieces[2::2], strict=True):
         for document in filter(None, yaml.load_all(piece, yaml.CSafeLoader)):
             resource = json.loads(json.dumps(document, default=str))

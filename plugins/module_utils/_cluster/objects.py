@@ -21,7 +21,8 @@ def title(resource: Json) -> str:
 
 def put(api: Api, resource: Json) -> None:
     """Creates or replaces it. Others' labels and annotations stay."""
-    collection, metadata = _collection(api, resource), resource["metadata"]
+    collection = _collection(api, resource)
+    metadata = resource["metadata"]
     if resource["kind"] in IMMUTABLE:
         remove(api, resource)
     for attempt in reversed(range(ATTEMPTS)):
@@ -62,7 +63,9 @@ def set_metadata(api: Api, change: Json) -> None:
 
 
 def restart_manager(api: Api, manager: Json) -> None:
-    node, namespace, app = manager["node"], manager["namespace"], manager["app"]
+    node = manager["node"]
+    namespace = manager["namespace"]
+    app = manager["app"]
     api.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {manager["state_label"]: None}}})
     api.delete(f"/api/v1/namespaces/{namespace}/pods?labelSelector=app%3D{app}&fieldSelector=spec.nodeName%3D{node}")
 

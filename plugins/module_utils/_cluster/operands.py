@@ -7,8 +7,10 @@ from collections.abc import Mapping
 WORKLOAD_LABEL = "nvidia.com/gpu.workload.config"
 DEPLOY = "nvidia.com/gpu.deploy."
 OPERANDS_LABEL = f"{DEPLOY}operands"
-DRIVER_LABEL, VGPU_MANAGER_LABEL = f"{DEPLOY}driver", f"{DEPLOY}vgpu-manager"
-DRA_PLUGIN_LABEL, MIG_MANAGER_LABEL = f"{DEPLOY}dra-driver", f"{DEPLOY}mig-manager"
+DRIVER_LABEL = f"{DEPLOY}driver"
+VGPU_MANAGER_LABEL = f"{DEPLOY}vgpu-manager"
+DRA_PLUGIN_LABEL = f"{DEPLOY}dra-driver"
+MIG_MANAGER_LABEL = f"{DEPLOY}mig-manager"
 SANDBOX_VALIDATOR_LABEL = f"{DEPLOY}sandbox-validator"
 # For other people's pods that use the driver: the operator's managers stop them around their work.
 CLIENT_LABEL = f"{DEPLOY}client"
@@ -20,7 +22,8 @@ GPU_CLUSTER_LABELS = (
 # These pods wait for an mdev, and a card that is divided by SR-IOV alone never has one.
 NEEDING_MDEVS = (SANDBOX_VALIDATOR_LABEL, f"{DEPLOY}sandbox-device-plugin", f"{DEPLOY}vgpu-device-manager")
 # Each has a twin that ends in .state, in which its manager reports pending, success or failed.
-MIG_LABEL, VGPU_LABEL = "nvidia.com/mig.config", "nvidia.com/vgpu.config"
+MIG_LABEL = "nvidia.com/mig.config"
+VGPU_LABEL = "nvidia.com/vgpu.config"
 MIG_OFF = "all-disabled"
 
 

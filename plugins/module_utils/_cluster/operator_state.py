@@ -25,7 +25,8 @@ def read_policies(api: Api) -> list[ClusterPolicy]:
 
 
 def _policy(api: Api, kind: str, policy: Json) -> ClusterPolicy:
-    spec, is_classic = dig(policy, "spec", {}), kind == "ClusterPolicy"
+    spec = dig(policy, "spec", {})
+    is_classic = kind == "ClusterPolicy"
     by_resources = not is_classic or dig(spec, "driver.useNvidiaDriverCRD", False)
     drivers = [each["spec"] for each in api.items(DRIVERS)] if by_resources else [dig(spec, "driver", {})]
     # While it is not ready, the condition Ready says no more than "Error".
@@ -71,7 +72,8 @@ def read_driver_pods(api: Api, daemon_sets: list[Json]) -> dict[str, DriverPod]:
 
 
 def _driver_pods(api: Api, daemon_set: Json) -> Iterator[tuple[str, DriverPod]]:
-    namespace, uid = daemon_set["metadata"]["namespace"], daemon_set["metadata"]["uid"]
+    namespace = daemon_set["metadata"]["namespace"]
+    uid = daemon_set["metadata"]["uid"]
     selector = ",".join(f"{key}={value}" for key, value in dig(daemon_set, "spec.selector.matchLabels", {}).items())
     pods = [
         pod
@@ -105,7 +107,8 @@ def _current_revision(daemon_set: Json, pods: list[Json]) -> str | None:
             return _revision(pod)
         by_revision[_revision(pod)].append(pod)
     # After a rollback, pods of an earlier generation are up to date again. The DaemonSet says how many.
-    tag, updated = image_tag(daemon_set["spec"]["template"]), dig(daemon_set, "status.updatedNumberScheduled", 0)
+    tag = image_tag(daemon_set["spec"]["template"])
+    updated = dig(daemon_set, "status.updatedNumberScheduled", 0)
     fitting = (key for key, group in by_revision.items() if len(group) == updated and image_tag(group[0]) == tag)
     return next(fitting, None)
 

@@ -13,7 +13,8 @@ from .._nested import Json
 ANNOTATION = "gpuready.fleet/record"
 VERSION = 1
 # In a Node's record during its turn. Somebody else's cordon is noted too: the operator's driver pod lifts any.
-OUR_CORDON, THEIR_CORDON = "cordoned", "was_cordoned"
+OUR_CORDON = "cordoned"
+THEIR_CORDON = "was_cordoned"
 # What each key must hold, where it is there.
 SHAPES: dict[str, Callable[[Any], bool]] = {
     "gpus": lambda value: _is_mapping_of(value, _is_list_of_texts),

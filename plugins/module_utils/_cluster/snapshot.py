@@ -117,7 +117,8 @@ def _secret(resource: Json) -> Stored:
 
 
 def _daemon_set(resource: Json) -> DaemonSet:
-    containers, status = dig(resource, "spec.template.spec.containers", []), resource["status"]
+    containers = dig(resource, "spec.template.spec.containers", [])
+    status = resource["status"]
     words = [word for each in containers for word in (each.get("image", ""), *each.get("command", [])[:1])]
     done = min(status.get("updatedNumberScheduled", 0), status.get("numberAvailable", 0))
     is_seen = status.get("observedGeneration", 0) >= resource["metadata"]["generation"]

@@ -30,7 +30,8 @@ def run(api: Api, resources: list[Json], timeout: int) -> dict[str, Finding | No
         _remove(api, resources)
         for resource in resources:
             objects.put(api, resource)
-        started, findings = time.monotonic(), {}
+        started = time.monotonic()
+        findings = {}
         for resource in (each for each in resources if each["kind"] in GOAL):
             while (outcome := _outcome(resource, api.find(resource), time.monotonic() - started, timeout)) is None:
                 time.sleep(1)
@@ -70,7 +71,9 @@ def _remove(api: Api, resources: list[Json]) -> None:
 
 
 def _outcome(resource: Json, live: Json, elapsed: float, timeout: int) -> list[Finding] | None:
-    phase, scheduled, subject = dig(live, "status.phase"), condition(live, "PodScheduled"), objects.title(resource)
+    phase = dig(live, "status.phase")
+    scheduled = condition(live, "PodScheduled")
+    subject = objects.title(resource)
     if phase == GOAL[resource["kind"]]:
         return []
     if scheduled.get("reason") == "Unschedulable" and elapsed >= min(UNSCHEDULABLE_SECONDS, timeout):

@@ -25,7 +25,8 @@ class Edit(TypedDict):
 
 class Edits:
     def __init__(self, machine: Machine, subject: str) -> None:
-        self._machine, self._folder = machine, f"{FOLDER}/{subject}"
+        self._machine = machine
+        self._folder = f"{FOLDER}/{subject}"
 
     def load(self, path: str, note_shape: Any = dict) -> Edit | None:
         name = self._name(path)

@@ -41,7 +41,8 @@ class Hardware(TypedDict):
 
 
 def classify(functions: list[Function], catalogue: Catalogue) -> Hardware:
-    by_group, by_parent = defaultdict(list), defaultdict(list)
+    by_group = defaultdict(list)
+    by_parent = defaultdict(list)
     for each in functions:
         by_group[each["iommu_group"]].append(each)
         by_parent[each["physical_function"]].append(each["address"])
@@ -128,7 +129,8 @@ def _is_gpu(display: Display) -> bool:
 
 
 def _describe(display: Function, members: list[Function], virtual: list[str], catalogue: Catalogue) -> Display:
-    address, group = display["address"], display["iommu_group"]
+    address = display["address"]
+    group = display["iommu_group"]
     same_group = [each for each in members if each["address"] != address]
     # Until the IOMMU is on there are no groups: all of the card's functions are expected to move.
     move_with = [each["address"] for each in same_group if is_companion(each, display)]

@@ -21,7 +21,8 @@ class Iommu(TypedDict):
 
 
 def read_iommu(machine: Machine, *, active: bool) -> Iommu:
-    tables, cpu = machine.names(ACPI_TABLES), machine.read("/proc/cpuinfo") or ""
+    tables = machine.names(ACPI_TABLES)
+    cpu = machine.read("/proc/cpuinfo") or ""
     described = [kind for table, kind in KIND_BY_TABLE.items() if table in tables]
     kinds = described + [kind for marker, kind in KIND_BY_CPU.items() if marker in cpu]
     # An x86 kernel puts IR- before the name of each interrupt chip that it remaps.

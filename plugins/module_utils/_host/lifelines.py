@@ -10,7 +10,8 @@ from typing import NamedTuple
 from .machine import Machine
 from .pci import ADDRESS, Function, is_vfio
 
-STORAGE, NETWORK = "01", "02"
+STORAGE = "01"
+NETWORK = "02"
 ROOT = "the file system /"
 BLOCK_DEVICES = "/sys/class/block"
 ZFS_POOLS = "/proc/spl/kstat/zfs"

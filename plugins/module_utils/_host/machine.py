@@ -232,7 +232,8 @@ class Machine:
     @contextmanager
     def guarding(self, names: Iterable[str]) -> Iterator[None]:
         """Puts back files that a command overwrites, if the block fails. On a full disk most tools truncate them."""
-        stamps, folder = {name: self.stamp(name) for name in names}, self.path(BACKUPS)
+        stamps = {name: self.stamp(name) for name in names}
+        folder = self.path(BACKUPS)
         copies = {name: folder / str(number) for number, name in enumerate(stamps) if stamps[name]}
         self.make_folder(OUR_FOLDER)
         folder.mkdir(exist_ok=True, mode=0o700)
@@ -259,7 +260,8 @@ class Machine:
         if user is None or os.geteuid() != 0:
             yield
             return
-        group, groups = os.getegid(), os.getgroups()
+        group = os.getegid()
+        groups = os.getgroups()
         os.setgroups(user.groups)
         os.setegid(user.groups[0])
         os.seteuid(user.uid)

@@ -36,9 +36,11 @@ def rebind(machine: Machine, moves: list[Move], seconds: int) -> None:
 
 
 def _move(machine: Machine, move: Move, deadline: float) -> None:
-    address, folder = move["address"], f"{DEVICES}/{move['address']}"
+    address = move["address"]
+    folder = f"{DEVICES}/{move['address']}"
     writes = {f"{folder}/driver_override": move["driver"] or ""}
-    writes |= {f"{folder}/driver/unbind": address} if machine.link(f"{folder}/driver") else {}
+    if machine.link(f"{folder}/driver"):
+        writes |= {f"{folder}/driver/unbind": address}
     for name, text in (writes | {"/sys/bus/pci/drivers_probe": address}).items():
         # Such a write can sleep in the kernel for ever, past any signal. So a process that can be abandoned makes it.
         writer = subprocess.Popen(

@@ -38,13 +38,15 @@ class Observed(TypedDict):
 class Profile:
     def __init__(self, machine: Machine, name: str, user: str | None) -> None:
         """Without a user, it is whoever logged in, also behind sudo."""
-        self._machine, self._name = machine, name
+        self._machine = machine
+        self._name = name
         self._user = machine.user(user or os.environ.get("SUDO_USER") or pwd.getpwuid(os.geteuid()).pw_name)
         own = f"{self._user.home}/.local/bin/minikube"
         self._program = own if machine.command(own) else "minikube"
 
     def observe(self) -> Observed:
-        machine, version = self._machine, self._ask("version", "--short").strip() or None
+        machine = self._machine
+        version = self._ask("version", "--short").strip() or None
         # Without --light, one damaged profile would fail the whole list.
         listed = _json(self._ask("profile", "list", "--light", "--output=json")) or {}
         found = next((each for each in dig(listed, "valid", []) if each["Name"] == self._name), None)

@@ -52,7 +52,8 @@ def decide(subject: str, wish: Wish, seen: Observed) -> Decision:
         return decision
     vendor = _vendor(decision.gpus)
     addons = ["nvidia-driver-installer"] * (wish["driver"] == "kvm2") + [PLUGINS[vendor]]
-    config, decision.resource = seen["config"], f"{vendor}.com/gpu"
+    config = seen["config"]
+    decision.resource = f"{vendor}.com/gpu"
     differences = [] if config is None else _differences(config, settings)
     if differences and not wish["recreate"]:
         message = (
@@ -92,14 +93,16 @@ def _vendor(gpus: str | None) -> str:
 
 
 def _docker(subject: str, wish: Wish, seen: Observed, decision: Decision) -> Json:
-    gpus, existing = wish["gpus"], (seen["config"] or {}).get("GPUs")
+    gpus = wish["gpus"]
+    existing = (seen["config"] or {}).get("GPUs")
     if gpus == "auto":
         own = "amd" if seen["vendors"] == ["amd"] else "nvidia" if seen["docker_gpus_flag"] else "nvidia.com"
         works = (
             existing and _vendor(existing) in seen["vendors"] and (seen["docker_gpus_flag"] or existing in ("amd", own))
         )
         gpus = str(existing) if works else own
-    decision.gpus, version = gpus, tuple(map(int, re.findall(r"\d+", seen["version"] or "")[:2]))
+    decision.gpus = gpus
+    version = tuple(map(int, re.findall(r"\d+", seen["version"] or "")[:2]))
 
     def refuse(code: str, message: str, fix: str) -> None:
         decision.findings.append(error(code, subject, message, fix))

@@ -35,8 +35,12 @@ from .manager import (
 UNATTENDED = {"DEBIAN_FRONTEND": "noninteractive", "NEEDRESTART_SUSPEND": "1"}
 LOCKED = re.compile(r"Could not get lock|locked by another process")
 LOCK_PAUSE_SECONDS = 2
-SOURCES, PREFERENCES, KEYRINGS = "/etc/apt/sources.list.d", "/etc/apt/preferences.d", "/etc/apt/keyrings"
-LISTS, STATUS, JOURNAL = "/var/lib/apt/lists", "/var/lib/dpkg/status", "/var/lib/dpkg/updates"
+SOURCES = "/etc/apt/sources.list.d"
+PREFERENCES = "/etc/apt/preferences.d"
+KEYRINGS = "/etc/apt/keyrings"
+LISTS = "/var/lib/apt/lists"
+STATUS = "/var/lib/dpkg/status"
+JOURNAL = "/var/lib/dpkg/updates"
 UPDATE_HOOKS = ("Pre-Invoke", "Post-Invoke", "Post-Invoke-Success", "Post-Invoke-Stats")
 DRIVER_PACKAGES = "*nvidia*:any cuda-drivers* libcuda*:any libnv*:any libxnvctrl*:any"
 
@@ -131,7 +135,8 @@ class Apt(Manager):
         return files
 
     def _has_own_copy(self, name: str, repository: Repository) -> bool:
-        machine, enabled = self.machine, []
+        machine = self.machine
+        enabled = []
         for path in {"/etc/apt/sources.list", *machine.matching(SOURCES, "*.list")} - set(self.our_files(name)):
             enabled += re.findall(r"^\s*deb\s[^#\n]*", machine.read(path) or "", re.MULTILINE)
         for path in machine.matching(SOURCES, "*.sources"):
@@ -158,9 +163,10 @@ class Apt(Manager):
         for folder, copy in copies.items():
             copy.mkdir()
             copy.chmod(0o755)
-            for path in self.machine.matching(folder) if folder != KEYRINGS else ():
-                if self.machine.path(path).is_file():
-                    shutil.copy2(self.machine.path(path), copy / Path(path).name)
+            if folder != KEYRINGS:
+                for path in self.machine.matching(folder):
+                    if self.machine.path(path).is_file():
+                        shutil.copy2(self.machine.path(path), copy / Path(path).name)
         for path, file in self.source_files(source).items():
             copy = copies[str(Path(path).parent)] / Path(path).name
             copy.unlink(missing_ok=True)

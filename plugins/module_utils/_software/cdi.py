@@ -19,7 +19,8 @@ SUBJECT = traces.CDI
 # A later folder's devices outrank an earlier one's.
 FOLDERS = ("/etc/cdi", "/var/run/cdi")
 REFRESH_SETTINGS = "/etc/nvidia-container-toolkit/nvidia-cdi-refresh.env"
-OUTPUT, FEATURE_FLAGS = "NVIDIA_CTK_CDI_OUTPUT_FILE_PATH", "NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS"
+OUTPUT = "NVIDIA_CTK_CDI_OUTPUT_FILE_PATH"
+FEATURE_FLAGS = "NVIDIA_CTK_CDI_GENERATE_FEATURE_FLAGS"
 # With the flag enable-coherent-annotations, nvidia-ctk makes further specs, whose kinds and files have these endings.
 SUBKINDS = (".coherent", ".noncoherent")
 

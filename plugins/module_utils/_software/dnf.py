@@ -15,7 +15,8 @@ from .manager import COMMAND_SECONDS, Forecast, Order, Source, Unresolvable, las
 from .rpm import Rpm
 from .settings import read_settings
 
-LOCK_LIST, LOCK_TABLE = "/etc/dnf/plugins/versionlock.list", "/etc/dnf/versionlock.toml"
+LOCK_LIST = "/etc/dnf/plugins/versionlock.list"
+LOCK_TABLE = "/etc/dnf/versionlock.toml"
 # A lock on one version, as the plugin writes it, or on a branch, as we do.
 LOCK = re.compile(r"^(?P<name>[\w.+-]+?)-(?:\d+:\S+|\d{3}\.[\d.]*\*)$", re.MULTILINE)
 # Whatever dnf.conf says: with less output there is no table to read, and with colour the names hold escape codes.
@@ -96,7 +97,8 @@ class Dnf(Rpm):
 
     def _prepare_rehearsal(self, source: Source, scratch: Path, lifted: set[str]) -> list[str]:
         options = [f"--setopt=cachedir={scratch}", f"--setopt=logdir={scratch}"]
-        options += [f"--setopt=pluginconfpath={self._plugins_without(lifted, scratch)}"] if lifted else []
+        if lifted:
+            options.append(f"--setopt=pluginconfpath={self._plugins_without(lifted, scratch)}")
         if self.machine.exists(self.our_files(source.name)[0]):
             options.append(f"--disablerepo=gpuready-{source.name}")
         repositories = self._own_copies(source)

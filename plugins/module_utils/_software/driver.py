@@ -26,11 +26,13 @@ LIBRARY_FOLDERS = (
     "/run/opengl-driver/lib",
 )
 FREE_MODULES = ["nouveau", "nova_core"]
-FABRIC_MANAGER, IMEX = "nvidia-fabricmanager.service", "nvidia-imex.service"
+FABRIC_MANAGER = "nvidia-fabricmanager.service"
+IMEX = "nvidia-imex.service"
 SETTINGS = {FABRIC_MANAGER: "/usr/share/nvidia/nvswitch/fabricmanager.cfg", IMEX: "/etc/nvidia-imex/config.cfg"}
 IMEX_PEERS = "/etc/nvidia-imex/nodes_config.cfg"
 # On an HGX B200, Fabric Manager reaches the switches through this module, and does not load it itself.
-UMAD, UMAD_AT_BOOT = "ib_umad", "/etc/modules-load.d/gpuready-nvlink.conf"
+UMAD = "ib_umad"
+UMAD_AT_BOOT = "/etc/modules-load.d/gpuready-nvlink.conf"
 MELLANOX = "0x15b3"
 
 
@@ -69,7 +71,8 @@ def installed_version(machine: Machine) -> str | None:
 def read_driver(machine: Machine) -> DriverFacts:
     banner = machine.read("/proc/driver/nvidia/version") or ""
     units = {name: Unit(machine, name) for name in SETTINGS}
-    kernels, by_dkms = read_kernels(machine), has_dkms_source(machine)
+    kernels = read_kernels(machine)
+    by_dkms = has_dkms_source(machine)
     loaded = machine.value("/sys/module/nvidia/version")
     # Programs such as nvtop bring the library alone.
     has_kernel_part = loaded or by_dkms or any(kernel["has_module"] for kernel in kernels.values())

@@ -19,7 +19,10 @@ from .rootless import SpecLinks, config_folder
 from .transport import from_transport
 from .units import Unit, restart_marker
 
-DOCKER, CONTAINERD, CRIO, PODMAN = "docker", "containerd", "crio", "podman"
+DOCKER = "docker"
+CONTAINERD = "containerd"
+CRIO = "crio"
+PODMAN = "podman"
 COMMANDS = {DOCKER: "dockerd", CONTAINERD: "containerd", CRIO: "crio", PODMAN: "podman"}
 SUBJECT = traces.ENGINES
 DROP_INS = {
@@ -96,7 +99,9 @@ def option(arguments: list[str], *names: str) -> list[str]:
 
 class Daemon:
     def __init__(self, machine: Machine, kind: str, user: str | None) -> None:
-        self._machine, self._kind, self._name = machine, kind, name_of(kind, user)
+        self._machine = machine
+        self._kind = kind
+        self._name = name_of(kind, user)
         self._user: User | None = machine.user(user) if user else None
         self._links = SpecLinks(machine, self._user) if self._user else None
         self._unit = Unit(machine, f"{kind}.service", self._user)
@@ -109,7 +114,8 @@ class Daemon:
     def read(self) -> Engine:
         edits = {path: edit for path in self._journal.edited() if (edit := self._journal.settled(path).edit)}
         interrupted = self._journal.interrupted()
-        paths, ours = [self._main], DROP_INS.get(self._kind)
+        paths = [self._main]
+        ours = DROP_INS.get(self._kind)
         if ours:
             paths += sorted(
                 {ours, *self._machine.matching(os.path.dirname(ours), "*.conf" if self._kind == PODMAN else "*")}
@@ -241,7 +247,8 @@ class Daemon:
             return None
 
     def _effective(self) -> str | None:
-        machine, main = self._machine, str(self._machine.path(self._main))
+        machine = self._machine
+        main = str(self._machine.path(self._main))
         present = machine.exists(self._main)
         if self._kind == CONTAINERD:
             arguments = ["--config", main, "config", "dump"] if present else ["config", "default"]
@@ -264,7 +271,8 @@ class Daemon:
 
 def smoke_test(machine: Machine, kind: str, user: str | None, image: str) -> None:
     options = ["--rm", "--network=none", "--device=nvidia.com/gpu=all", "--entrypoint=nvidia-smi"]
-    options += ["--security-opt=label=disable"] if kind == PODMAN else []
+    if kind == PODMAN:
+        options.append("--security-opt=label=disable")
     owner = machine.user(user) if user else None
     variables = {"DOCKER_HOST": f"unix:///run/user/{owner.uid}/docker.sock"} if owner else {}
     try:

@@ -14,7 +14,9 @@ from .manager import Manager, Source
 class Holds:
     def __init__(self, manager: Manager, ledger: Ledger, save: Callable[[], None]) -> None:
         """`save` writes the ledger, which always comes before the change that it records."""
-        self._manager, self._ledger, self._save = manager, ledger, save
+        self._manager = manager
+        self._ledger = ledger
+        self._save = save
 
     def in_the_way(self, changing: set[str]) -> set[str]:
         return set(self._manager.held()) & (changing | self._ledger.held)
@@ -48,7 +50,8 @@ class Holds:
 
     def keep_only(self, wanted: set[str], within: str | None = None) -> None:
         """Makes these our holds, and gives others theirs back. `within` a version, updates may go on."""
-        manager, ledger = self._manager, self._ledger
+        manager = self._manager
+        ledger = self._ledger
         held = set(manager.held())
         returning = ledger.lifted & manager.installed().keys()
         surplus = (held & ledger.held) - wanted

@@ -60,7 +60,8 @@ def build_missing(machine: Machine, version: str | None, coming: str | None) -> 
 
     dkms autoinstall would build other people's modules too, and not one that a package's removal has unregistered.
     """
-    running, said = machine.value("/proc/sys/kernel/osrelease"), ""
+    running = machine.value("/proc/sys/kernel/osrelease")
+    said = ""
     sources = [
         each for each in machine.matching("/usr/src", f"nvidia*-{version}") if machine.exists(f"{each}/dkms.conf")
     ]

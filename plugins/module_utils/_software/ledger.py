@@ -105,7 +105,9 @@ def load(machine: Machine, name: SetName) -> Ledger | None:
         if data["version"] != VERSION:
             raise HostError(f"{path} has format {data['version']}; this release reads format {VERSION}.")
         sets = {key: set(data[key]) for key in ("added", "chosen", "displaced", "held", "lifted")}
-        stream, source, pending = data["stream"], data["source"], data["pending"]
+        stream = data["stream"]
+        source = data["source"]
+        pending = data["pending"]
         return Ledger(earlier=dict(data["earlier"]), stream=stream, source=source, pending=pending, **sets)
     except (ValueError, KeyError, TypeError) as problem:
         raise HostError(f"{path} is damaged.") from problem
@@ -126,7 +128,8 @@ def inferred(name: SetName, record: PackagesRecord, asked: Iterable[str], now: D
         ledger.displaced = {each for each in before.keys() - now.versions.keys() if DRIVER_VERSION.match(before[each])}
         ledger.earlier |= {each: before[each] for each in ledger.displaced}
     ledger.added = parts - before.keys() - (unlisted if heads else set())
-    ledger.added |= now.unable_without(ledger.added, brought - parts) if not heads else set()
+    if not heads:
+        ledger.added |= now.unable_without(ledger.added, brought - parts)
     ledger.chosen = ledger.added & set(asked)
     if record["request"] and record["request"]["hold"]:
         ledger.held = (held & holdable(name, now, asked)) - set(record["held_before"])

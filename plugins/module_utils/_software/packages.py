@@ -108,7 +108,8 @@ class PackageSet:
         self._load()
         if self._ledger.pending:
             return ["finish the transaction that was interrupted, and then install what is missing"]
-        wish, installed = self._wish(request, support), self._manager.installed()
+        wish = self._wish(request, support)
+        installed = self._manager.installed()
         if is_fulfilled(wish, installed):
             return []
         with self._manager.rehearsing(source_of(self._name, request), self._holds_in_the_way(wish)):
@@ -116,7 +117,8 @@ class PackageSet:
 
     def install(self, request: Request, support: KernelSupport | None = None) -> list[str]:
         """Returns what it has done to the packages."""
-        manager, source = self._manager, source_of(self._name, request)
+        manager = self._manager
+        source = source_of(self._name, request)
         self._load()
         self._resume()
         before = manager.installed()

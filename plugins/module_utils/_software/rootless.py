@@ -20,7 +20,9 @@ def config_folder(user: User) -> str:
 
 class SpecLinks:
     def __init__(self, machine: Machine, user: User) -> None:
-        self._machine, self._user, self._folder = machine, user, config_folder(user)
+        self._machine = machine
+        self._user = user
+        self._folder = config_folder(user)
 
     def hosts_folders(self) -> list[str]:
         return [f"{self._folder}/{name}/cdi" for name in LINKS]

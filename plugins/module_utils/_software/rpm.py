@@ -38,7 +38,8 @@ class Rpm(Manager):
         return [f"{self.REPOSITORIES}/gpuready-{name}.repo"]
 
     def _files(self, source: Source) -> Files:
-        repository, name = source.repository, f"gpuready-{source.name}"
+        repository = source.repository
+        name = f"gpuready-{source.name}"
         if repository is None or self._own_copies(source):
             return {}
         packages = int(repository["signed_packages"])

@@ -15,7 +15,8 @@ ENROLLED = (
     f"{VARIABLES}/MokListRT-{SHIM}",
     f"{VARIABLES}/db-d719b2cb-3d3a-4596-a3bc-dad00e67656f",
 )
-DKMS_KEY, UBUNTU_KEY = "/var/lib/dkms/mok.pub", "/var/lib/shim-signed/mok/MOK.der"
+DKMS_KEY = "/var/lib/dkms/mok.pub"
+UBUNTU_KEY = "/var/lib/shim-signed/mok/MOK.der"
 
 
 def rejects_own_modules(machine: Machine) -> bool:

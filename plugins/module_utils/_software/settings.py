@@ -63,7 +63,8 @@ def _with(text: str, values: Mapping[str, str | None]) -> str:
     for key, value in values.items():
         lines = list(re.finditer(rf"^[ \t]*{key}[ \t]*=[^\r\n]*(\r?\n?)", text, re.MULTILINE))
         if not lines:
-            text += "" if value is None else "\n" * (text[-1:] not in "\n") + f"{key}={value}\n"
+            if value is not None:
+                text += "\n" * (text[-1:] not in "\n") + f"{key}={value}\n"
         elif _parse(text)[key] != value:
             line = "" if value is None else f"{key}={value}{lines[-1][1]}"
             text = text[: lines[-1].start()] + line + text[lines[-1].end() :]

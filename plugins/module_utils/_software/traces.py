@@ -7,7 +7,9 @@ from .._host.facts import Facts
 from .._host.machine import OUR_FOLDER, Machine
 
 # The subjects under which edited files are recorded.
-CDI, DRIVER, ENGINES = "cdi", "driver", "engines"
+CDI = "cdi"
+DRIVER = "driver"
+ENGINES = "engines"
 LEDGERS = f"{OUR_FOLDER}/packages"
 
 

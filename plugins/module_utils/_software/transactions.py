@@ -92,11 +92,12 @@ class TransactionPlanner:
         if matching := unmet(dict.fromkeys(wish.matching, release), self._installed | planned.forecast.installed):
             self._require(matching, wish)
             planned = self._explained(packages | matching, wish)
-        for name in wish.support["optional"] if wish.support else ():
-            with suppress(Unresolvable, PackageProblem):
-                wider = self.checked(planned.order._replace(packages=planned.order.packages | {name: ""}))
-                is_harmless = _release_of_head(wish, self._installed | wider.forecast.installed) == release
-                planned = wider if is_harmless else planned
+        if wish.support:
+            for name in wish.support["optional"]:
+                with suppress(Unresolvable, PackageProblem):
+                    wider = self.checked(planned.order._replace(packages=planned.order.packages | {name: ""}))
+                    is_harmless = _release_of_head(wish, self._installed | wider.forecast.installed) == release
+                    planned = wider if is_harmless else planned
         return planned
 
     def checked(self, order: Order) -> Planned:

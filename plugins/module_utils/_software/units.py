@@ -15,7 +15,9 @@ def restart_marker(name: str) -> str:
 
 class Unit:
     def __init__(self, machine: Machine, name: str, user: User | None = None) -> None:
-        self._machine, self._name, self._user = machine, name, user
+        self._machine = machine
+        self._name = name
+        self._user = user
         self._scope = ["--user"] if user else []
 
     def active(self) -> bool:

@@ -13,9 +13,12 @@ from .._host.machine import HostError
 from .manager import COMMAND_SECONDS, LOCK_SECONDS, Forecast, Order, Source, Unresolvable, last_words, unreachable
 from .rpm import Rpm
 
-LOCKS, LOCK = "/etc/zypp/locks", re.compile(r"^solvable_name: (\S+)", re.MULTILINE)
+LOCKS = "/etc/zypp/locks"
+LOCK = re.compile(r"^solvable_name: (\S+)", re.MULTILINE)
 # From this status on, zypper has done its work and says more: that a reboot is needed, for one.
-INFORMATIONAL, NOT_FOUND, SCRIPT_FAILED = 100, 104, 107
+INFORMATIONAL = 100
+NOT_FOUND = 104
+SCRIPT_FAILED = 107
 
 
 class Zypper(Rpm):

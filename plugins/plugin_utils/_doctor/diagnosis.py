@@ -31,7 +31,8 @@ def diagnose(
     hosts: list[tuple[HostPlan, list[Fault]]], snapshot: Snapshot | None, variables: ClusterVariables
 ) -> Verdict:
     nodes, unmatched = match_nodes([plan for plan, _ in hosts], snapshot["nodes"]) if snapshot else ({}, [])
-    examiner, verdict = snapshot and NodeExaminer(snapshot, variables), Verdict([], [], [])
+    examiner = snapshot and NodeExaminer(snapshot, variables)
+    verdict = Verdict([], [], [])
     by_host = defaultdict(list)
     for finding in unmatched:
         by_host[finding["subject"]].append(fault(finding))
@@ -95,7 +96,8 @@ def _symptoms(found: list[Finding], of_the_host: list[Finding]) -> tuple[str, ..
 
 
 def _chain(plan: HostPlan, gpu: Gpu, faults: list[Fault], links: dict[str, Link]) -> tuple[Chain, list[Finding]]:
-    for_vms, driver = gpu["workload"] != "container", gpu["drivers"][gpu["address"]]
+    for_vms = gpu["workload"] != "container"
+    driver = gpu["drivers"][gpu["address"]]
     seen = {"driver": driver or "no driver"} | {key: link.seen for key, link in links.items()}
     seen |= (
         {"firmware": "IOMMU", "kernel_args": "IOMMU on", "group": str(gpu["iommu_group"])}
@@ -103,7 +105,9 @@ def _chain(plan: HostPlan, gpu: Gpu, faults: list[Fault], links: dict[str, Link]
         else {"runtime": ""}
     )
     seen |= dict.fromkeys(("label", "operator", "waiting") if links else (), "")
-    chain, causes, has_ended = {name: Link("not checked") for name in LINKS}, list[Finding](), False
+    chain = {name: Link("not checked") for name in LINKS}
+    causes = list[Finding]()
+    has_ended = False
     for name in LINKS:
         here = [each["finding"] for each in faults if each["link"] == name]
         stoppers = [each for each in errors(here) if each["code"] not in LATENT]

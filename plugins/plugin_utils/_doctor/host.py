@@ -45,7 +45,9 @@ REBOUND_FIX = (
 
 
 def examine(plan: HostPlan, reading: Reading, host: HostVariables, cluster: ClusterVariables) -> list[Fault]:
-    facts, software, name = reading["facts"], reading["software"], plan["name"]
+    facts = reading["facts"]
+    software = reading["software"]
+    name = plan["name"]
     findings = [each for each in plan["findings"] if each["severity"] == "error" or each["code"] not in FOR_SET_UP]
     findings = [_sharpened(each, facts) for each in findings]
     if software and _injects_the_old_way(facts, software) and any(each["code"] in NOT_USING_CDI for each in findings):
@@ -54,9 +56,10 @@ def examine(plan: HostPlan, reading: Reading, host: HostVariables, cluster: Clus
         findings.append(warning("reload_takes_gpus", name, message, "Run the role container_toolkit, and use CDI."))
     if plan["wrong_vendors"]:
         findings.append(error("vendors_wrong", name, plan["wrong_vendors"], "Correct or remove gpuready_vendors."))
-    for folder in reading["gpuless_minikubes"] if plan["gpus"] else ():
-        fix = "Run gpuready.fleet.minikube with gpuready_minikube_recreate: true; minikube ignores a later --gpus."
-        findings.append(warning("minikube_without_gpus", name, f"The profile {folder} was made without GPUs.", fix))
+    if plan["gpus"]:
+        for folder in reading["gpuless_minikubes"]:
+            fix = "Run gpuready.fleet.minikube with gpuready_minikube_recreate: true; minikube ignores a later --gpus."
+            findings.append(warning("minikube_without_gpus", name, f"The profile {folder} was made without GPUs.", fix))
     return [
         *map(fault, _missing(name, facts, host)),
         *(_runtime(plan, software, host, cluster) if software else ()),
@@ -80,21 +83,25 @@ def _sharpened(finding: Finding, facts: Facts) -> Finding:
 def _missing(name: str, facts: Facts, host: HostVariables) -> Iterator[Finding]:
     record = facts["state"].get("initramfs")
     count = len(gpu_count.counted(facts, host))
-    for binding in record["bindings"] if record else ():
-        if gpu_count.is_in_place(binding, facts):
-            continue
-        message = gpu_count.describe_loss(binding)
-        if host.gpu_count == count:
-            yield warning("gpu_missing", name, f"{message} gpuready_gpu_count accepts that.", RUN_HOSTS)
-        else:
-            yield error(
-                "gpu_missing", name, message, f"{gpu_count.how_to_accept(count)} Then run gpuready.fleet.hosts."
-            )
+    if record:
+        for binding in record["bindings"]:
+            if gpu_count.is_in_place(binding, facts):
+                continue
+            message = gpu_count.describe_loss(binding)
+            if host.gpu_count == count:
+                yield warning("gpu_missing", name, f"{message} gpuready_gpu_count accepts that.", RUN_HOSTS)
+            else:
+                yield error(
+                    "gpu_missing", name, message, f"{gpu_count.how_to_accept(count)} Then run gpuready.fleet.hosts."
+                )
 
 
 def _kernel_args(plan: HostPlan, facts: Facts, host: HostVariables) -> Iterator[Fault]:
-    name, boot, kind = plan["name"], facts["boot"], facts["iommu"]["kind"] or "intel"
-    needed, record = host.workload != "container" and bool(plan["gpus"]), facts["state"].get("kernel_args")
+    name = plan["name"]
+    boot = facts["boot"]
+    kind = facts["iommu"]["kind"] or "intel"
+    needed = host.workload != "container" and bool(plan["gpus"])
+    record = facts["state"].get("kernel_args")
     goal = Goal(ENABLING[kind], [], DISABLING[kind]) if needed else Goal([], [], [])
     if needed and not facts["iommu"]["active"]:
         if boot["next_args"] is not None and goal.is_met_by(boot["next_args"]):
@@ -118,9 +125,12 @@ def _kernel_args(plan: HostPlan, facts: Facts, host: HostVariables) -> Iterator[
 
 
 def _drivers(plan: HostPlan, reading: Reading, cluster: ClusterVariables) -> Iterator[Fault]:
-    facts, name = reading["facts"], plan["name"]
+    facts = reading["facts"]
+    name = plan["name"]
     for gpu in plan["gpus"]:
-        link, address, plugin = bound(plan, gpu, cluster), gpu["address"], PLUGINS.get(gpu["vendor"] or "")
+        link = bound(plan, gpu, cluster)
+        address = gpu["address"]
+        plugin = PLUGINS.get(gpu["vendor"] or "")
         holders = (facts["holders"] or {}).get(address)
         if link.problem and plan["rebound"] and gpu["workload"] == "passthrough":
             message = f"{address}: {link.problem}. The boot had bound it, and something has taken it off since."
@@ -164,10 +174,8 @@ def _is_damage(finding: Finding) -> bool:
 
 
 def _runtime(plan: HostPlan, software: Software, host: HostVariables, cluster: ClusterVariables) -> Iterator[Fault]:
-    name, for_pods = (
-        plan["name"],
-        any(gpu["workload"] == "container" and gpu["vendor"] == "nvidia" for gpu in plan["gpus"]),
-    )
+    name = plan["name"]
+    for_pods = any(gpu["workload"] == "container" and gpu["vendor"] == "nvidia" for gpu in plan["gpus"])
     if for_pods and cluster.driver_owner == "operator":
         # The operator's toolkit edits these files, so only damage counts.
         kubelets = [
@@ -175,7 +183,8 @@ def _runtime(plan: HostPlan, software: Software, host: HostVariables, cluster: C
         ]
         yield from (fault(each) for engine in kubelets for each in engine.findings if _is_damage(each))
     for path in (path for path, text in _engine_files(software).items() if DEFAULT_RUNTIME.search(text)):
-        message, fix = f"{path} makes nvidia the default runtime, but", "Take that setting out, and restart the engine."
+        message = f"{path} makes nvidia the default runtime, but"
+        fix = "Take that setting out, and restart the engine."
         if not for_pods and cluster.vfio_owner != "dra":
             yield fault(error("owner_conflict", name, f"{message} no NVIDIA GPU is left for it.", fix), "runtime")
         elif not software["toolkit"] and cluster.operator is False:

@@ -52,7 +52,8 @@ def of_host(facts: Facts, node: Json | None, cluster: Json | None, given: Json) 
     """`cluster` is what of_cluster gave, and `given` are the user's variables."""
     known = cluster["variables"] | given if cluster else given
     in_cluster = node["workload"] if node else None
-    record, by_dra = facts["state"].get("initramfs"), known.get("gpuready_vfio_owner") == "dra"
+    record = facts["state"].get("initramfs")
+    by_dra = known.get("gpuready_vfio_owner") == "dra"
     taken = {each["address"] for each in record["bindings"]} if record else set()
     taken |= {address for address, each in listed_functions(facts).items() if is_vfio(each["driver"]) and not by_dra}
     displays = [each for each in facts["gpus"] + facts["other_displays"] if each["address"] in taken]

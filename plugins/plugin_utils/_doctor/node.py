@@ -35,9 +35,11 @@ RUN_CLUSTER = "Run gpuready.fleet.cluster."
 
 class NodeExaminer:
     def __init__(self, snapshot: Snapshot, variables: ClusterVariables) -> None:
-        self._snapshot, self._variables = snapshot, variables
+        self._snapshot = snapshot
+        self._variables = variables
         self._policy = next(iter(snapshot["cluster_policies"]), None)
-        self._operator, self._dra = variables.operator is not False, variables.allocation == "dra"
+        self._operator = variables.operator is not False
+        self._dra = variables.allocation == "dra"
         self._advertised = Advertised(snapshot, variables, operator=self._operator, dra=self._dra)
         self._dra_plugins = [
             (each["programs"][0], plugin, _gate_errors(plugin, snapshot))
@@ -57,7 +59,8 @@ class NodeExaminer:
         broken = broken_links(links)
         with suppress(Refusal):
             # A difference from what we would set is a cause only where the GPU is in fact not offered.
-            faults += self._causes(host, gpu, node) if "advertised" in broken else ()
+            if "advertised" in broken:
+                faults += self._causes(host, gpu, node)
         faults += [
             fault(error(f"not_{key}", name, f"{gpu['address']}: {link.problem}.", link.fix))
             for key, link in broken.items()
@@ -90,7 +93,8 @@ class NodeExaminer:
             yield fault(error("owner_conflict", name, message, "Choose one with gpuready_allocation."), "advertised")
 
     def _causes(self, host: HostPlan, gpu: Gpu, node: Node) -> Iterator[Fault]:
-        name, vendor = host["name"], gpu["vendor"] or ""
+        name = host["name"]
+        vendor = gpu["vendor"] or ""
         by_kubevirt = gpu["workload"] != "container" and not self._advertised.is_external(host, gpu)
         if vendor in PLUGINS and not by_kubevirt:
             yield from self._selector(name, node, PLUGINS[vendor].image)
@@ -122,12 +126,16 @@ class NodeExaminer:
                 yield fault(error("label_wrong", name, message, fix))
 
     def _operator_causes(self, host: HostPlan, gpu: Gpu, node: Node) -> Iterator[Fault]:
-        name, labels, policy, variables = host["name"], node["labels"], self._policy, self._variables
+        name = host["name"]
+        labels = node["labels"]
+        policy = self._policy
+        variables = self._variables
         if policy is None:
             yield fault(error("operator_not_ready", name, "The cluster has no ClusterPolicy.", RUN_CLUSTER), "label")
             return
         workload = "container" if variables.vfio_owner == "dra" and gpu["workload"] != "vgpu" else gpu["workload"]
-        wanted, label = table.WORKLOAD_VALUES[workload], labels.get(table.WORKLOAD_LABEL, "container")
+        wanted = table.WORKLOAD_VALUES[workload]
+        label = labels.get(table.WORKLOAD_LABEL, "container")
         if labels.get(table.OPERANDS_LABEL) == "false":
             message = f"The label {table.OPERANDS_LABEL}=false keeps the operator off its Node."
             yield fault(error("label_wrong", name, message, f"Remove it. If a run of ours set it: {RUN_CLUSTER}"))

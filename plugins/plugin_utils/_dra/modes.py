@@ -32,7 +32,8 @@ def configured(variables: ClusterVariables) -> Json:
     if (enabled := dig(block, "computeDomains.enabled")) is not None:
         translated["resources"] = {"computeDomains": {"enabled": enabled}}
     for path, entry in leaves({"env": dig(block, "gpus.kubeletPlugin.env")}).items():
-        translated |= {"consumableShares": entry[0].get("value")} if path[-1] == f"name={SHARES}" else {}
+        if path[-1] == f"name={SHARES}":
+            translated |= {"consumableShares": entry[0].get("value")}
     return layered({"featureGates": {}}, derived_gates(variables), user_values(variables), normalise(translated)[0])
 
 
@@ -51,7 +52,8 @@ def needs_kubelet_gates(variables: ClusterVariables) -> bool:
 def as_operator_values(variables: ClusterVariables) -> Json:
     values = configured(variables)
     block: Json = {"computeDomains": {"enabled": dig(values, "resources.computeDomains.enabled", True)}}
-    block |= {"featureGates": values["featureGates"]} if values["featureGates"] else {}
+    if values["featureGates"]:
+        block |= {"featureGates": values["featureGates"]}
     if shares := values.get("consumableShares"):
         block["gpus"] = {"kubeletPlugin": {"env": [{"name": SHARES, "value": str(shares)}]}}
     return {"draDriver": block}

@@ -40,7 +40,8 @@ def dra_findings(
     values: Json, version: Version, kubernetes: Version | None, components: ComponentGates
 ) -> list[Finding]:
     values, findings = normalise(values)
-    driver, given = Driver(version), values.get("featureGates", {})
+    driver = Driver(version)
+    given = values.get("featureGates", {})
     enabled = enabled_gates(given, driver)
     if not driver.known:
         message = f"Driver {driver} is not a series that this collection knows ({', '.join(dra.SERIES)})."
@@ -109,7 +110,8 @@ def _combinations(given: Json, enabled: set[str], driver: Driver) -> Iterator[Fi
             yield error("dra_gate_dependency", SUBJECT, message, f"Turn {rule.other} on, or {rule.gate} off.")
     for rule in dra.EXCLUSIONS:
         if driver.has(rule.since) and {rule.gate, rule.other} <= enabled:
-            both, fix = f"{rule.gate} and {rule.other}", "Turn one of them off."
+            both = f"{rule.gate} and {rule.other}"
+            fix = "Turn one of them off."
             if rule.doubtful_since and driver.has(rule.doubtful_since):
                 message = f"{both} exclude each other in earlier drivers; for {driver}, upstream's documents disagree."
                 yield warning("dra_gate_conflict", SUBJECT, message, f"If the pods exit at start: {fix.lower()}")
@@ -147,7 +149,8 @@ def _imex(values: Json, given: Json, driver: Driver) -> Iterator[Finding]:
     if not dig(values, "resources.computeDomains.enabled", True):
         return
     path = "resources.computeDomains.imex"
-    mode, isolation = dig(values, f"{path}.mode") or "driverManaged", dig(values, f"{path}.isolation") or "domain"
+    mode = dig(values, f"{path}.mode") or "driverManaged"
+    isolation = dig(values, f"{path}.isolation") or "domain"
     if mode not in ("driverManaged", "hostManaged"):
         yield error("dra_imex_invalid", SUBJECT, f"{path}.mode is {mode!r}.", "Use driverManaged or hostManaged.")
     elif mode == "hostManaged" and not driver.has(dra.IMEX_MODES_SINCE):

@@ -24,7 +24,8 @@ SWITCHES = (
 
 def normalise(values: Json) -> tuple[Json, list[Finding]]:
     """To a template, "false" in quotes is true; so switches become booleans, and null blocks go."""
-    result, findings = coerce.mapping(copy.deepcopy(values)), []
+    result = coerce.mapping(copy.deepcopy(values))
+    findings = []
 
     def convert(block: Json, key: str, parse: Callable[[Any], Any], path: str, fix: str) -> None:
         try:

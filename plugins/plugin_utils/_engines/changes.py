@@ -112,7 +112,9 @@ def _plan_files(host: str, plan: EnginePlan, software: Software, variables: Host
 def _settings(
     host: str, plan: EnginePlan, files: list[ConfigFile], software: Software, variables: HostVariables
 ) -> dict[str, Settings]:
-    engine, kind, version = plan.engine, plan.engine["kind"], _versions.found_in(plan.engine["version"])
+    engine = plan.engine
+    kind = plan.engine["kind"]
+    version = _versions.found_in(plan.engine["version"])
     for_pods = software["kubelet_runtime"] == kind and not engine["user"]
     if version is None:
         raise ConfigError(

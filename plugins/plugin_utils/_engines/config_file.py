@@ -26,7 +26,8 @@ BOM = "\ufeff"
 class ConfigError(Exception):
     def __init__(self, code: str, message: str, fix: str) -> None:
         super().__init__(message)
-        self.code, self.fix = code, fix
+        self.code = code
+        self.fix = fix
 
 
 class ConfigFile:

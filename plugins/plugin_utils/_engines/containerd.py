@@ -23,7 +23,8 @@ PLUGINS = {
     4: "io.containerd.cri.v1.runtime",
 }
 RUNC = {"runtime_type": "io.containerd.runc.v2"}
-DEFAULT_IMPORTS_SINCE, DEFAULT_IMPORTS = (2, 2, 0), ["/etc/containerd/conf.d/*.toml"]
+DEFAULT_IMPORTS_SINCE = (2, 2, 0)
+DEFAULT_IMPORTS = ["/etc/containerd/conf.d/*.toml"]
 MERGES_IMPORTS_SINCE = (2, 0, 0)
 LOSSES_SHOWN = 8
 
@@ -60,7 +61,8 @@ def settings(wish: Wish, files: list[ConfigFile]) -> dict[str, Settings]:
 
 def _cri_settings(wish: Wish, table: Json) -> Settings:
     wanted: Settings = {("enable_cdi",): True} if wish.must_turn_cdi_on(table.get("enable_cdi")) else {}
-    runtimes, default = at(table, ("containerd", "runtimes")) or {}, at(table, ("containerd", "default_runtime_name"))
+    runtimes = at(table, ("containerd", "runtimes")) or {}
+    default = at(table, ("containerd", "default_runtime_name"))
     if wish.runtime != "none" and "nvidia" not in runtimes:
         if not runtimes and wish.version < MERGES_IMPORTS_SINCE:
             # The first runtime in a file displaces the built-in one.

@@ -21,8 +21,10 @@ def settings(wish: Wish, files: list[ConfigFile]) -> dict[str, Settings]:
     main = files[0]
     flags = {key: option(wish.engine["arguments"], flag) for key, flag in FLAGS.items()}
     wanted: list[tuple[tuple[str, ...], object, str]] = []
-    if wish.must_turn_cdi_on(False if "cdi=false" in flags["features"] else at(main.data, ("features", "cdi"))):
-        wanted += [] if {"cdi", "cdi=true"} & set(flags["features"]) else [(("features", "cdi"), True, "cdi=true")]
+    setting = False if "cdi=false" in flags["features"] else at(main.data, ("features", "cdi"))
+    is_on_by_flag = bool({"cdi", "cdi=true"} & set(flags["features"]))
+    if wish.must_turn_cdi_on(setting) and not is_on_by_flag:
+        wanted.append((("features", "cdi"), True, "cdi=true"))
     folders = main.data.get("cdi-spec-dirs") or flags["cdi-spec-dirs"] or wish.engine["users_spec_folders"]
     if wish.cdi and (missing := [each for each in wish.engine["hosts_spec_folders"] if each not in folders]):
         # The later folder wins, and that is to be the user's.

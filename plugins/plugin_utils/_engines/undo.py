@@ -10,7 +10,9 @@ from ...module_utils._nested import Json
 from ...module_utils._software.rootless import LINKS
 from .trees import Keys, at, with_settings
 
-HANDLER, RUNC, VERSION = ("runtimes", "nvidia"), ("runtimes", "runc"), ("version",)
+HANDLER = ("runtimes", "nvidia")
+RUNC = ("runtimes", "runc")
+VERSION = ("version",)
 DEFAULT_RUNTIME_KEYS = ("default-runtime", "default_runtime_name", "default_runtime", "runtime")
 # What containerd reads differently from one version of its file to the next.
 VERSIONED_KEYS = ("plugins", "disabled_plugins", "required_plugins", "imports")

@@ -13,7 +13,8 @@ LABEL_VALUE = r"[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?"
 MIG_DEVICE = r"(\dc\.)?\dg\.\d+gb([+.,-][a-z.,+-]+)?"
 ENTRY_KEYS = ("devices", "device-filter", "mig-enabled", "mig-devices")
 # The device plugin allows MPS no more than 48.
-MAX_TIME_SLICES, MAX_MPS_CLIENTS = 1000, 48
+MAX_TIME_SLICES = 1000
+MAX_MPS_CLIENTS = 48
 
 
 def replicas(value: Any, most: int) -> int | None:

@@ -164,7 +164,8 @@ NAMES = (*(PREFIX + each.name for kind in (HostVariables, ClusterVariables) for 
 
 def read(kind: type[Variables], values: Mapping[str, Any], subject: str) -> tuple[Variables, list[Finding]]:
     """A variable that is null or empty text has its default, and so has one that is refused."""
-    parsed, findings = {}, []
+    parsed = {}
+    findings = []
     for each in fields(kind):
         name = PREFIX + each.name
         try:

@@ -30,7 +30,8 @@ def user_values(variables: ClusterVariables) -> Json:
 
 def plan_amd(context: Context) -> Part:
     require(context.snapshot, "daemon_sets")
-    planner, variables = ReleasePlanner(CHART, context), context.variables
+    planner = ReleasePlanner(CHART, context)
+    variables = context.variables
     managed = planner.current and (variables.take_over or not planner.is_foreign)
     if not managed and (theirs := running(context.snapshot, PLUGIN.image)):
         return left_to_others(context, "amd", theirs[0])

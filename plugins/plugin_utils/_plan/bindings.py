@@ -20,7 +20,9 @@ def plan_bindings(
     host: str, facts: Facts, variables: HostVariables, chosen: list[Display], blocked: list[Display]
 ) -> Step:
     """`blocked` are GPUs that were wanted, but turned out to share their group once the IOMMU was on."""
-    step, functions, record = Step(), listed_functions(facts), facts["state"].get("initramfs")
+    step = Step()
+    functions = listed_functions(facts)
+    record = facts["state"].get("initramfs")
     recorded = record["bindings"] if record else []
     wanted = _wanted(step, host, facts, variables, chosen, recorded)
     unbound = [binding for address, binding in wanted.items() if not is_vfio(functions[address]["driver"])]

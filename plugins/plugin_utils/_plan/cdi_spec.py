@@ -17,13 +17,16 @@ from .._tables import software as table
 from .step import Step
 
 KIND = "nvidia.com/gpu"
-REFRESHED_SPEC, STATIC_SPEC = "/var/run/cdi/nvidia.yaml", "/etc/cdi/nvidia.yaml"
+REFRESHED_SPEC = "/var/run/cdi/nvidia.yaml"
+STATIC_SPEC = "/etc/cdi/nvidia.yaml"
 EMPTIED_AT_BOOT = ("/var/run/", "/run/")
 RUN_THE_ROLE = "Run the role container_toolkit."
 
 
 def plan_spec(host: str, software: Software, engines: list[EnginePlan], driver: Step) -> Step:
-    step, cdi, specs = Step(), software["cdi"], nvidia_specs(software)
+    step = Step()
+    cdi = software["cdi"]
+    specs = nvidia_specs(software)
     path = _place(cdi, specs)
     shadow = _shadow(cdi, path)
     others = [spec["path"] for spec in specs if spec["path"] not in (path, shadow, *cdi["edited"])]
@@ -36,7 +39,8 @@ def plan_spec(host: str, software: Software, engines: list[EnginePlan], driver: 
             )
         return step
     newest = min((plan.newest_spec for plan in engines if plan.newest_spec), default=(99, 0))
-    toolkit, flags = _versions.found_in(software["toolkit"]), cdi["settings"].get(FEATURE_FLAGS, "").split(",")
+    toolkit = _versions.found_in(software["toolkit"])
+    flags = cdi["settings"].get(FEATURE_FLAGS, "").split(",")
     needs_flag = newest < (0, 7) and (toolkit or table.GIDS_SINCE) >= table.GIDS_SINCE
     reason = _why_stale(software, specs, path, shadow, newest)
     if reason:
@@ -100,7 +104,8 @@ def _why_stale(
 
 def plan_spec_removal(facts: Facts, software: Software, *, with_packages: bool) -> Step:
     """What nvidia-cdi-refresh wrote would outlive a toolkit that we brought."""
-    record, cdi = facts["state"].get("toolkit"), software["cdi"]
+    record = facts["state"].get("toolkit")
+    cdi = software["cdi"]
     path = cdi["settings"].get(OUTPUT, REFRESHED_SPEC)
     orphan = path if with_packages and record and not record["before"] and path in cdi["texts"] else None
     return Step(work={"orphan": orphan, "reason": "The CDI spec is taken back."} if orphan or cdi["edited"] else None)
@@ -113,7 +118,8 @@ def nvidia_specs(software: Software) -> list[Spec]:
 def _staleness(spec: Spec | None, software: Software, newest: tuple[int, int]) -> str | None:
     if spec is None:
         return "is missing or invalid"
-    loaded, uuids = software["driver"]["loaded"], software["cdi"]["uuids"]
+    loaded = software["driver"]["loaded"]
+    uuids = software["cdi"]["uuids"]
     named = sorted(name for name in spec["devices"] if name.startswith(("GPU-", "MIG-")))
     # A spec that names no device by UUID can only be counted.
     same_gpus = uuids is None or (named == uuids if named else len(set(spec["devices"]) - {"all"}) == len(uuids))

@@ -14,7 +14,8 @@ from .._tables.dra import CLAIM_TYPES
 from . import stored
 from .context import Context, Part, require
 
-KIND, REQUEST = "ResourceClaimTemplate", "gpu"
+KIND = "ResourceClaimTemplate"
+REQUEST = "gpu"
 PARTITIONING = "FabricManagerPartitioning"
 
 
@@ -23,17 +24,17 @@ def api_version(snapshot: Snapshot) -> str | None:
 
 
 def plan_templates(context: Context, part: Part, gates: set[str], values: Json) -> None:
-    snapshot, claims, version = context.snapshot, context.variables.claim_templates, api_version(context.snapshot)
+    snapshot = context.snapshot
+    claims = context.variables.claim_templates
+    version = api_version(context.snapshot)
     if not version:
         return
     require(snapshot, *(("claim_templates", "dra_devices", "namespaces") if claims else ()))
     for claim in claims:
         part.findings += _findings(claim, snapshot, gates, values)
         resource = template(claim, version, gates)
-        current, digest = (
-            stored.find(snapshot["claim_templates"], claim.namespace, claim.name),
-            records.digest(resource),
-        )
+        current = stored.find(snapshot["claim_templates"], claim.namespace, claim.name)
+        digest = records.digest(resource)
         if current and current["digest"] is None:
             part.findings.append(stored.foreign(KIND, current))
         elif not current or current["digest"] != digest:

@@ -33,8 +33,10 @@ def plan_cluster(context: Context) -> dict[str, Part]:
         part, plugin = operator.plan_operator(context)
         holds.hold_outsiders(context, part)
         holds.label_defaulted_outsiders(context, part)
-        part.findings += () if context.dra else dra.leftover_findings(context)
-        part.findings += dra.gpu_cluster_findings(context) if context.variables.gpu_cluster else ()
+        if not context.dra:
+            part.findings += dra.leftover_findings(context)
+        if context.variables.gpu_cluster:
+            part.findings += dra.gpu_cluster_findings(context)
         return part
 
     planners: dict[str, Callable[[Context], Part]] = {
@@ -76,7 +78,8 @@ def variable_findings(variables: ClusterVariables, *, dra_used: bool) -> Iterato
 
 
 def owner_findings(context: Context) -> Iterator[Finding]:
-    variables, passthrough = context.variables, "passthrough" in context.sandboxed
+    variables = context.variables
+    passthrough = "passthrough" in context.sandboxed
     if variables.vfio_owner == "operator" and passthrough and not context.operator:
         message = "gpuready_vfio_owner is operator, but gpuready_operator is false."
         yield error("owner_conflict", "cluster", message, "Set gpuready_vfio_owner: host.")
@@ -93,7 +96,8 @@ def owner_findings(context: Context) -> Iterator[Finding]:
 
 def member_findings(context: Context, member: Member) -> Iterator[Finding]:
     """What its Node's record and the operator demand of a host."""
-    host, variables = member.host, context.variables
+    host = member.host
+    variables = context.variables
     yield from filter(None, [lost_gpus(host, member.node)])
     if OPERATOR not in context.scope.applies:
         return

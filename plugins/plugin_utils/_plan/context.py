@@ -186,7 +186,8 @@ class Context:
         return bool(self.variables.kubevirt.rows)
 
     def _needs_plugin(self, vendor: str) -> bool:
-        plugin, setting = PLUGINS[vendor], plugin_setting(self.variables, vendor)
+        plugin = PLUGINS[vendor]
+        setting = plugin_setting(self.variables, vendor)
         if setting is not None:
             return setting
         labelled = self.label_values(plugin.label, lambda member: "true" if vendor in member.host["plugins"] else None)

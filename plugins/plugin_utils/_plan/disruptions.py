@@ -87,7 +87,8 @@ def _driver_withdrawn(context: Context, planner: ReleasePlanner) -> Iterator[Fin
 
 
 def _driver(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:
-    policy, values = context.policy, planner.values
+    policy = context.policy
+    values = planner.values
     if not (policy and policy["driver"] and dig(values, "driver.enabled") and _restarts(planner, "driver", OF_DRIVER)):
         return
     if dig(values, "driver.upgradePolicy.autoUpgrade") is False:

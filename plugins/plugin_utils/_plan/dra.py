@@ -35,11 +35,13 @@ CHART = Chart(
 
 def plan_dra(context: Context) -> Part:
     if context.variables.gpu_cluster:
-        part, gates = Part(findings=gpu_cluster_findings(context)), modes.gates(context.variables)
+        part = Part(findings=gpu_cluster_findings(context))
+        gates = modes.gates(context.variables)
         values = modes.configured(context.variables)
     else:
         planner = ReleasePlanner(CHART, context)
-        part, values = _plan_release(context, planner), planner.values
+        part = _plan_release(context, planner)
+        values = planner.values
         gates = enabled_gates(dig(values, "featureGates", {}), Driver(planner.version))
     claims.plan_templates(context, part, gates, values)
     return part
@@ -83,7 +85,8 @@ def leftover_findings(context: Context) -> Iterator[Finding]:
 
 
 def _plan_release(context: Context, planner: ReleasePlanner) -> Part:
-    variables, policies = context.variables, context.snapshot["cluster_policies"]
+    variables = context.variables
+    policies = context.snapshot["cluster_policies"]
     in_operator = variables.driver_owner == "operator" and (context.operator or policies)
     derived: Json = {
         "gpuResourcesEnabledOverride": True,
@@ -128,7 +131,8 @@ def _follows_mig_manager(context: Context, planner: ReleasePlanner) -> bool:
 
 
 def _findings(context: Context, values: Json, version: Version) -> list[Finding]:
-    snapshot, gates = context.snapshot, enabled_gates(dig(values, "featureGates", {}), Driver(version))
+    snapshot = context.snapshot
+    gates = enabled_gates(dig(values, "featureGates", {}), Driver(version))
     return [
         *normalise(context.variables.dra_values)[1],
         *dra_findings(values, version, _versions.parse(snapshot["version"]), snapshot["component_gates"]),
@@ -138,7 +142,9 @@ def _findings(context: Context, values: Json, version: Version) -> list[Finding]
 
 
 def _cluster_findings(context: Context, values: Json, gates: set[str]) -> Iterator[Finding]:
-    snapshot, variables, gpus = context.snapshot, context.variables, dig(values, "resources.gpus.enabled", True)
+    snapshot = context.snapshot
+    variables = context.variables
+    gpus = dig(values, "resources.gpus.enabled", True)
     if not claims.api_version(snapshot):
         message = f"Kubernetes {snapshot['version']} does not serve resource.k8s.io."
         fix = f"Upgrade to {_versions.show(dra.KUBERNETES_BASELINE)} or later."

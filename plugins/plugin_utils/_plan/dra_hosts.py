@@ -86,7 +86,8 @@ def _driver(context: Context, stack: Stack, values: Json) -> Iterator[Finding]:
 
 
 def _runtime(runtime: str) -> Iterator[Finding]:
-    needed, version = dra.CDI_SINCE.get(runtime.partition(":")[0]), _versions.found_in(runtime)
+    needed = dra.CDI_SINCE.get(runtime.partition(":")[0])
+    version = _versions.found_in(runtime)
     if needed and version and version < needed:
         message = f"the runtime is {runtime}, which has no CDI."
         yield error("dra_needs_cdi", SUBJECT, message, f"Upgrade it to {_versions.show(needed[:2])} or later.")

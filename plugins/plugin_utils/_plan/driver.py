@@ -27,8 +27,12 @@ MAKE_A_KEY = (
 class DriverPlanner:
     def __init__(self, host: str, facts: Facts, software: Software, variables: HostVariables, ids: list[str]) -> None:
         """`ids` are those of the GPUs that the driver is for."""
-        self._host, self._facts, self._software, self._variables = host, facts, software, variables
-        self._driver, self._record = software["driver"], facts["state"].get("driver")
+        self._host = host
+        self._facts = facts
+        self._software = software
+        self._variables = variables
+        self._driver = software["driver"]
+        self._record = facts["state"].get("driver")
         self._recorded = self._record["request"] if self._record else None
         self._requests = DriverRequest(host, software, variables, ids)
 
@@ -46,12 +50,14 @@ class DriverPlanner:
 
     def blacklist(self, driver: Step) -> Step:
         """Whoever installed another driver has also dealt with nouveau."""
-        record, wanted = self._facts["state"].get("initramfs"), FREE_MODULES if self._record or driver.work else []
+        record = self._facts["state"].get("initramfs")
+        wanted = FREE_MODULES if self._record or driver.work else []
         current = (record["blacklist"] if record else []) == wanted and (self._facts["vfio"]["staged"] or not wanted)
         return Step(work=None if current or self._facts["vfio"]["initramfs"] is None else {"blacklist": wanted})
 
     def _is_ours_to_install(self) -> bool:
-        present, asked = self._driver["installed"] or self._driver["loaded"], self._variables.driver_version
+        present = self._driver["installed"] or self._driver["loaded"]
+        asked = self._variables.driver_version
         # After an installation of ours that changed nothing, somebody may have installed another by hand.
         is_ours = self._recorded or (self._record and self._software["driver_source"])
         # The module of a driver that we have removed stays loaded, beside what the removal had to leave.
@@ -81,7 +87,8 @@ class DriverPlanner:
         return self._requests.from_nvidia(services)
 
     def _plan_packages(self, step: Step, request: Request) -> None:
-        driver, software = self._driver, self._software
+        driver = self._driver
+        software = self._software
         wanted = request["packages"] | dict.fromkeys(request["matching"], driver["installed"] or "")
         present = not unmet(wanted, software["packages"])
         support = support_for(software, self._facts["kernel"] or "", request, is_installed=present)
@@ -105,7 +112,8 @@ class DriverPlanner:
 
     def _is_secured(self, request: Request, names: set[str]) -> bool:
         """Whether system updates keep to what was asked for."""
-        software, needs_pin = self._software, source_of("driver", request).pin is not None
+        software = self._software
+        needs_pin = source_of("driver", request).pin is not None
         is_held = names <= set(software["held"])
         if (request["hold"] and not is_held) or "driver" in software["doubled"]:
             return False
@@ -116,8 +124,11 @@ class DriverPlanner:
         return is_held or not needs_pin
 
     def _judge(self, step: Step) -> None:
-        driver, host, running = self._driver, self._host, self._facts["kernel"]
-        installed, loaded = driver["installed"], driver["loaded"]
+        driver = self._driver
+        host = self._host
+        running = self._facts["kernel"]
+        installed = driver["installed"]
+        loaded = driver["loaded"]
         step.live = loaded is not None and installed in (loaded, None)
         if self._recorded and driver["open_modules"] is not None:
             is_open = any("open" in name for name in self._recorded["packages"])
@@ -147,7 +158,8 @@ class DriverPlanner:
                 step.findings.append(error("nouveau_loaded", host, message, fix))
 
     def judge_next_boot(self, step: Step) -> None:
-        installed, coming = self._driver["installed"], self._driver["next_kernel"]
+        installed = self._driver["installed"]
+        coming = self._driver["next_kernel"]
         is_reported = any(each["code"] == "driver_not_built" for each in step.findings)
         if not (installed and coming) or has_module(self._software, coming) or is_reported:
             return
@@ -167,10 +179,12 @@ class DriverPlanner:
 
     def _secure_boot_fix(self) -> str:
         folder = folder_of(self._software)
-        make, key = MAKE_A_KEY if folder == "debian12" else "dkms generate_mok", DKMS_KEY
+        make = MAKE_A_KEY if folder == "debian12" else "dkms generate_mok"
+        key = DKMS_KEY
         other_way = "Or install your distribution's signed driver, which is then left alone."
         if folder.startswith("ubuntu"):
-            make, key = "update-secureboot-policy --new-key", UBUNTU_KEY
+            make = "update-secureboot-policy --new-key"
+            key = UBUNTU_KEY
             other_way = "Or set gpuready_driver_source: distribution, for Ubuntu's signed modules."
         elif folder.startswith("debian"):
             other_way = "Debian has no signed driver."

@@ -26,7 +26,8 @@ def has_headers(software: Software, kernel: str | None) -> bool:
 
 def support_for(software: Software, running: str, request: Request, *, is_installed: bool) -> KernelSupport:
     """`is_installed` says that the driver's packages stay as they are, so that a module which exists will do."""
-    coming, head = software["driver"]["next_kernel"] or running, next(iter(request["packages"]))
+    coming = software["driver"]["next_kernel"] or running
+    head = next(iter(request["packages"]))
     if head.startswith(WITHOUT_DKMS):
         return _prebuilt(software, running, coming, f"linux-modules-nvidia-{head.removeprefix(WITHOUT_DKMS)}")
 

@@ -28,7 +28,8 @@ class Choice(NamedTuple):
 def folder_of(software: Software) -> str:
     """The name that NVIDIA's repository has for the host's distribution."""
     release = software["os_release"]
-    name, number = release.get("ID", "unknown"), release.get("VERSION_ID", "")
+    name = release.get("ID", "unknown")
+    number = release.get("VERSION_ID", "")
     is_rhel = name in ("rhel", "ol") or "rhel" in release.get("ID_LIKE", "").split()
     return f"rhel{number.partition('.')[0]}" if is_rhel else name + number.replace(".", "")
 
@@ -36,20 +37,25 @@ def folder_of(software: Software) -> str:
 class DriverRequest:
     def __init__(self, host: str, software: Software, variables: HostVariables, ids: list[str]) -> None:
         """`ids` are those of the GPUs that the driver is for."""
-        self._host, self._software, self._variables = host, software, variables
+        self._host = host
+        self._software = software
+        self._variables = variables
         self._devices = [int(each.partition(":")[2], 16) for each in ids]
         self._folder = folder_of(software)
 
     def from_nvidia(self, services: list[str]) -> Request:
         """`services` must have the driver's exact version."""
-        distribution, variables = self._distribution(), self._variables
+        distribution = self._distribution()
+        variables = self._variables
         choice = self._choose(distribution.default_branch, distribution.oldest_branch)
-        branch, apt = choice.branch, self._software["manager"] == "apt-get"
+        branch = choice.branch
+        apt = self._software["manager"] == "apt-get"
         architecture = "sbsa" if self._software["architecture"] == "arm64" else "x86_64"
         url = f"{variables.driver_repository or table.DRIVER_REPOSITORY}/{self._folder}/{architecture}"
         key_url = variables.driver_repository_key or f"{url}/{distribution.key}"
         head = "nvidia-open" if choice.is_open else "cuda-drivers"
-        head += f"-{branch}" if apt and branch < table.PLAIN_DRIVER_NAMES else ""
+        if apt and branch < table.PLAIN_DRIVER_NAMES:
+            head += f"-{branch}"
         if branch < table.PLAIN_SERVICE_NAMES:
             services = [
                 "nvidia-fabric-manager" if name == "nvidia-fabricmanager" and not apt else f"{name}-{branch}"
@@ -104,10 +110,12 @@ class DriverRequest:
         needs_open = has_blackwell or any(each in table.GRACE_HOPPER for each in self._devices)
         installed = (self._software["driver"]["installed"] or "").partition(".")[0]
         version = self._variables.driver_version or installed or str(default_branch)
-        branch, modules = int(version.partition(".")[0]), self._variables.driver_modules
+        branch = int(version.partition(".")[0])
+        modules = self._variables.driver_modules
         is_open_by_default = not needs_closed and (needs_open or branch >= table.OPEN_BY_DEFAULT)
         is_open = is_open_by_default if modules == "auto" else modules == "open"
-        volta, blackwell = table.LAST_BRANCH_FOR_VOLTA, table.FIRST_BRANCH_FOR_BLACKWELL
+        volta = table.LAST_BRANCH_FOR_VOLTA
+        blackwell = table.FIRST_BRANCH_FOR_BLACKWELL
         problems = {
             "A GPU is older than Maxwell, and no current driver runs it.": min(self._devices) < table.MAXWELL,
             "A GPU of Maxwell to Volta needs the proprietary modules.": needs_closed and is_open,

@@ -40,8 +40,10 @@ def plan_services(
     host: str, facts: Facts, software: Software, variables: HostVariables, cluster: ClusterVariables, driver: Step
 ) -> Step:
     imex = imex_owner(variables, cluster)
-    step, seen = Step(), software["driver"]
-    services, settings = seen["services"], _settings(facts, software, variables, cluster)
+    step = Step()
+    seen = software["driver"]
+    services = seen["services"]
+    settings = _settings(facts, software, variables, cluster)
     enabled = [FABRIC_MANAGER] * has_nvswitches(facts, software) + [IMEX] * (imex == "host")
     masked = [IMEX] if imex == "dra" and services[IMEX]["enablement"] else []
     if imex == "dra" and variables.imex_peers:
@@ -87,7 +89,8 @@ def _settings(facts: Facts, software: Software, variables: HostVariables, cluste
         settings[UMAD_AT_BOOT] = f"{UMAD}\n"
     if imex_owner(variables, cluster) == "host":
         settings[SETTINGS[IMEX]] = IMEX_COMMANDS
-        settings |= {IMEX_PEERS: "".join(f"{peer}\n" for peer in variables.imex_peers)} if variables.imex_peers else {}
+        if variables.imex_peers:
+            settings |= {IMEX_PEERS: "".join(f"{peer}\n" for peer in variables.imex_peers)}
     return settings
 
 
@@ -98,20 +101,25 @@ def _outdated(software: Software, variables: HostVariables, settings: Json) -> l
         for name, path in SETTINGS.items()
         if not settings.get(path, {}).items() <= seen["services"][name]["settings"].items()
     ]
-    paths += [IMEX_PEERS] if IMEX_PEERS in settings and seen["imex_peers"] != list(variables.imex_peers) else []
-    paths += [UMAD_AT_BOOT] if UMAD_AT_BOOT in settings and not seen["umad_at_boot"] else []
+    if IMEX_PEERS in settings and seen["imex_peers"] != list(variables.imex_peers):
+        paths.append(IMEX_PEERS)
+    if UMAD_AT_BOOT in settings and not seen["umad_at_boot"]:
+        paths.append(UMAD_AT_BOOT)
     return paths + [path for path in seen["edited"] if path not in settings]
 
 
 def _check_packages(step: Step, host: str, software: Software, enabled: list[str]) -> None:
     installed = software["driver"]["installed"]
-    for unit in enabled if installed else ():
-        stem = "nvidia-fabric" if unit == FABRIC_MANAGER else "nvidia-imex"
-        versions = [version for name, version in software["packages"].items() if name.startswith(stem)]
-        if not software["driver"]["services"][unit]["enablement"]:
-            message = f"It needs {unit}, which is not installed."
-        elif not all(has_version(version, installed or "") for version in versions):
-            message = f"{unit} has version {max(versions)}, and starts only with the driver's, {installed}."
-        else:
-            continue
-        step.findings.append(error("driver_service_skew", host, message, f"Install it at exactly version {installed}."))
+    if installed:
+        for unit in enabled:
+            stem = "nvidia-fabric" if unit == FABRIC_MANAGER else "nvidia-imex"
+            versions = [version for name, version in software["packages"].items() if name.startswith(stem)]
+            if not software["driver"]["services"][unit]["enablement"]:
+                message = f"It needs {unit}, which is not installed."
+            elif not all(has_version(version, installed or "") for version in versions):
+                message = f"{unit} has version {max(versions)}, and starts only with the driver's, {installed}."
+            else:
+                continue
+            step.findings.append(
+                error("driver_service_skew", host, message, f"Install it at exactly version {installed}.")
+            )

@@ -66,7 +66,10 @@ class FleetPlanner:
         outside: Callable[[], list[Listed]] = list,
     ) -> None:
         """`outside` gives the inventory's other GPU hosts."""
-        self._hosts, self._variables, self._scope, self._connect = hosts, variables, scope, connect
+        self._hosts = hosts
+        self._variables = variables
+        self._scope = scope
+        self._connect = connect
         self._plan: FleetPlan = {
             "host_findings": {host["name"]: list(host["findings"]) for host in hosts},
             "cluster_findings": [],
@@ -101,7 +104,8 @@ class FleetPlanner:
 
     def plan(self, input_findings: list[Finding], standing: list[Finding] | None = None) -> FleetPlan:
         """With their `standing` errors, the hosts have had their turn, and only the cluster is planned."""
-        plan, findings = self._plan, list(input_findings)
+        plan = self._plan
+        findings = list(input_findings)
         self._add(standing or [])
         changes_hosts = self._changes_hosts = self._scope.changes_hosts and standing is None
         self._rebooting = {host["name"] for host in self._hosts if changes_hosts and reboots.asks_for_reboot(host)}
@@ -118,7 +122,8 @@ class FleetPlanner:
 
         plan["cluster_findings"] = list({repr(finding): finding for finding in findings}.values())
         if errors(findings):
-            plan["work"], plan["uncordoning"] = {}, []
+            plan["work"] = {}
+            plan["uncordoning"] = []
         elif changes_hosts:
             self._schedule()
         return plan
@@ -158,7 +163,8 @@ class FleetPlanner:
             name = host["name"]
             outlook = planner.plan(host, nodes[name], rebooting=name in self._rebooting)
             self._add(outlook.findings)
-            self._plan["moving"] += [name] if outlook.moves else []
+            if outlook.moves:
+                self._plan["moving"].append(name)
             if outlook.turn:
                 self._plan["turns"][name] = outlook.turn
                 self._rolling.add(name)
@@ -184,7 +190,8 @@ class FleetPlanner:
                     self._add([reboots.left_cordoned(host)])
 
     def _schedule(self) -> None:
-        plan, chosen = self._plan, {*self._rolling, *self._plan["uncordoning"]}
+        plan = self._plan
+        chosen = {*self._rolling, *self._plan["uncordoning"]}
         busy = [host["name"] for host in self._sound_hosts() if host["work"] or host["name"] in chosen]
         plan["busy"] = {name: name in self._rolling for name in busy}
         rolling = [name for name in busy if name in self._rolling]
@@ -202,7 +209,8 @@ class FleetPlanner:
     def _add(self, findings: list[Finding]) -> None:
         for finding in findings:
             known = self._plan["host_findings"][finding["subject"]]
-            known += [] if finding in known else [finding]
+            if finding not in known:
+                known.append(finding)
 
     def _sound_hosts(self) -> list[HostPlan]:
         return [host for host in self._hosts if not errors(self._plan["host_findings"][host["name"]])]
@@ -263,7 +271,8 @@ class FleetPlanner:
         if OPERATOR in parts and not errors(parts[OPERATOR].findings):
             releases = CHARTS[OPERATOR].releases(self._helm())
             self._plan["release_is_fresh"] = any(each["age_seconds"] < FRESH_SECONDS for each in releases)
-        self._plan["operator"], self._plan["dra"] = everyone.operator, dra.hands_out_gpus(context)
+        self._plan["operator"] = everyone.operator
+        self._plan["dra"] = dra.hands_out_gpus(context)
         return self._take(parts, snapshot) + findings
 
     def _rehearse_first_move(self, snapshot: Snapshot, nodes: dict[str, Node]) -> list[Finding]:

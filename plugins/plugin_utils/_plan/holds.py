@@ -48,7 +48,8 @@ def labels_for(node: Node, variables: ClusterVariables) -> dict[str, str | None]
 
 def hold_outsiders(context: Context, part: Part) -> None:
     """A new operator, or its new driver, goes to every Node with a GPU: also to those outside this run."""
-    policy, variables = context.policy, context.variables
+    policy = context.policy
+    variables = context.variables
     gains_driver = variables.driver_owner == "operator" and not (policy and policy["driver"])
     if not part.release or (policy and not gains_driver):
         return
@@ -91,5 +92,6 @@ def _outside_for_vms(context: Context) -> list[Node]:
             is_exposed = bool(recorded - context.driven) and not is_labelled
         else:
             is_exposed = node["name"] in by_evidence or node["name"] in context.snapshot["gpu_vms"]
-        found += [node] if is_exposed else []
+        if is_exposed:
+            found.append(node)
     return found

@@ -145,7 +145,8 @@ def unread_host(name: str, variables: HostVariables, findings: list[Finding]) ->
 def plan_host(
     name: str, reading: Reading, variables: HostVariables, cluster: ClusterVariables, scope: Scope
 ) -> HostPlan:
-    facts, absent = reading["facts"], variables.state == "absent"
+    facts = reading["facts"]
+    absent = variables.state == "absent"
     for gpu in facts["gpus"] + facts["nvswitches"]:
         gpu["model"] = _names.model(gpu["id"]) or gpu["model"]
     variables, scope = _adjusted(variables, scope)
@@ -239,7 +240,8 @@ def _adjusted(variables: HostVariables, scope: Scope) -> tuple[HostVariables, Sc
 def _findings(name: str, facts: Facts, variables: HostVariables, scope: Scope, steps: dict[str, Step]) -> list[Finding]:
     findings = [finding for step in steps.values() for finding in step.findings]
     for key, step in steps.items():
-        findings += step.blockers if PARTS[key] in scope.applies or (scope.examines and not step.live) else ()
+        if PARTS[key] in scope.applies or (scope.examines and not step.live):
+            findings += step.blockers
     findings += [step.drift for step in steps.values() if step.drift and step.work and not scope.applies]
     if facts["state_problem"]:
         findings.append(
@@ -270,7 +272,8 @@ def _choose(
         return [], _unused_intent(name, gpus, variables)
     in_cluster = cluster.vfio_owner != "host"
     selection = Selection(name, facts, [gpu for gpu in gpus if gpu["vendor"] == "nvidia" or not in_cluster], variables)
-    chosen, findings = selection.choose(with_switches=not in_cluster), selection.findings
+    chosen = selection.choose(with_switches=not in_cluster)
+    findings = selection.findings
     if in_cluster and any(gpu["vendor"] != "nvidia" for gpu in chosen):
         message = f"gpuready_vfio_owner is {cluster.vfio_owner}, which binds only NVIDIA GPUs, but others are selected."
         findings.append(error("owner_conflict", name, message, "Set gpuready_vfio_owner: host."))

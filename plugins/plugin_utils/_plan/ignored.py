@@ -74,7 +74,8 @@ def _software_rules(plan: HostPlan, cluster: ClusterVariables, scope: Scope) -> 
 
 def _workload_rules(host: HostVariables, cluster: ClusterVariables, scope: Scope) -> Iterator[Rule]:
     is_own = host.driver_source == "distribution"
-    reason, remedy = "gpuready_driver_source is distribution", "Set gpuready_driver_source: nvidia"
+    reason = "gpuready_driver_source is distribution"
+    remedy = "Set gpuready_driver_source: nvidia"
     yield Rule(is_own, "driver_repository driver_repository_key", reason, remedy)
     if scope.asked_for == MINIKUBE:
         reason = f"gpuready_minikube_driver is {host.minikube_driver}"

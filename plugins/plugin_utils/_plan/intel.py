@@ -21,11 +21,13 @@ SHARES_FLAG = "-shared-dev-num"
 
 def plan_intel(context: Context) -> Part:
     require(context.snapshot, "daemon_sets")
-    variables, current = context.variables, running(context.snapshot, PLUGIN.image)
+    variables = context.variables
+    current = running(context.snapshot, PLUGIN.image)
     if theirs := [each for each in current if not stored.is_ours(context, "DaemonSet", each)]:
         return left_to_others(context, "intel", theirs[0])
     namespace = current[0]["namespace"] if current else variables.intel_namespace
-    part, target = registry.prepare_namespace(context, namespace), _target(variables)
+    part = registry.prepare_namespace(context, namespace)
+    target = _target(variables)
     # A tag in git stays what it is, so a converged run fetches nothing. A folder may have been edited.
     built = context.cluster.kustomize(target) if target.startswith("/") else None
     settings = [variables.intel_version, variables.intel_shares, variables.registry_mirror]
@@ -71,9 +73,10 @@ def _adapt(daemon_set: Json, variables: ClusterVariables) -> bool:
     pod["nodeSelector"] = selector | {PLUGIN.label: "true"}
     if references := registry.secret_references(variables):
         pod["imagePullSecrets"] = references
-    for container in plugins if variables.intel_shares > 1 else ():
-        others = [each for each in container.get("args", []) if not each.startswith(f"{SHARES_FLAG}=")]
-        container["args"] = [*others, f"{SHARES_FLAG}={variables.intel_shares}"]
+    if variables.intel_shares > 1:
+        for container in plugins:
+            others = [each for each in container.get("args", []) if not each.startswith(f"{SHARES_FLAG}=")]
+            container["args"] = [*others, f"{SHARES_FLAG}={variables.intel_shares}"]
     for container in pod["containers"] + pod.get("initContainers", []):
         # Between releases, a checkout names the tag devel.
         tag = r"[\w.]+" if variables.intel_version else "devel"

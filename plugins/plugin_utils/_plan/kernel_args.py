@@ -30,7 +30,8 @@ REMAPPING_FIX = (
 def plan_kernel_args(
     host: str, facts: Facts, variables: HostVariables, *, needs_iommu: bool, needs_movable: bool
 ) -> Step:
-    iommu, boot = facts["iommu"], facts["boot"]
+    iommu = facts["iommu"]
+    boot = facts["boot"]
     goal = _with_movable(_goal(facts, variables, needs_iommu=needs_iommu), needed=needs_movable)
     step = Step(live=iommu["active"] or not needs_iommu)
     if clashing := goal.contradictions(goal.extra):
@@ -67,7 +68,8 @@ def _goal(facts: Facts, variables: HostVariables, *, needs_iommu: bool) -> Goal:
     kind = facts["iommu"]["kind"] or "intel"
     passthrough = kind != "arm" if variables.iommu_pt is None else variables.iommu_pt
     unwanted = DISABLING[kind] + (NOT_PASSTHROUGH if passthrough else [])
-    unwanted += [] if kind == "arm" or _allows_unsafe_interrupts(facts, goal) else NO_REMAPPING
+    if not (kind == "arm" or _allows_unsafe_interrupts(facts, goal)):
+        unwanted += NO_REMAPPING
     return Goal(ENABLING[kind] + ([PASSTHROUGH[kind]] if passthrough else []), goal.extra, unwanted)
 
 
@@ -85,7 +87,8 @@ def _shown(goal: Goal, args: list[str] | None = None) -> str:
 
 
 def _plan_next_boot(step: Step, host: str, facts: Facts, goal: Goal, *, replace: bool) -> None:
-    boot, record = facts["boot"], facts["state"].get("kernel_args")
+    boot = facts["boot"]
+    record = facts["state"].get("kernel_args")
     approved = set(record["removed"] if record else [])
     for source in boot["sources"]:
         clashing = goal.contradictions(source["base_args"])
@@ -134,7 +137,8 @@ def _has_to_change(source: SourceFacts, goal: Goal) -> bool:
 
 
 def _judge_live(step: Step, host: str, facts: Facts, goal: Goal) -> None:
-    live_args, record = facts["boot"]["live_args"], facts["state"].get("kernel_args")
+    live_args = facts["boot"]["live_args"]
+    record = facts["state"].get("kernel_args")
     if live_args is None:
         step.reboot_owed = not step.live
     elif goal.is_met_by(live_args):
@@ -149,8 +153,10 @@ def _judge_live(step: Step, host: str, facts: Facts, goal: Goal) -> None:
 
 def _still_in_force(facts: Facts, goal: Goal, live_args: list[str]) -> bool:
     """Whether the running kernel has a change of ours that is no longer wanted."""
-    record, undone = facts["state"].get("kernel_args"), facts["undone"]
-    added, removed = undone.get("added", []), undone.get("removed", [])
+    record = facts["state"].get("kernel_args")
+    undone = facts["undone"]
+    added = undone.get("added", [])
+    removed = undone.get("removed", [])
     if record:
         added = added + [word for word in record["iommu"] + record["extra"] if word in record["added"]]
         removed = removed + record["removed"]
@@ -160,7 +166,8 @@ def _still_in_force(facts: Facts, goal: Goal, live_args: list[str]) -> bool:
 
 
 def _tell_what_to_set(step: Step, host: str, facts: Facts, goal: Goal) -> None:
-    loader, live_args = facts["boot"]["loader"], facts["boot"]["live_args"]
+    loader = facts["boot"]["loader"]
+    live_args = facts["boot"]["live_args"]
     seen = f"Its boot loader ({loader or 'unknown'}) has no entry that this collection can manage."
     fix = f"Boot the kernel {_shown(goal, live_args)}."
     if loader == NIXOS:

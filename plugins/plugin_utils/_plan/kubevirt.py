@@ -58,16 +58,17 @@ def our_names_in_use(context: Context, kubevirt: Json) -> list[str]:
 
 def plan_kubevirt(context: Context, plugin: Version) -> Part:
     require(context.snapshot, "kubevirts", "vm_devices")
-    variables, kubevirt = context.variables, kubevirt_owners.only(context.snapshot["kubevirts"])
-    fleet, by_dra = _fleet_rows(context, plugin), variables.vfio_owner == "dra"
+    variables = context.variables
+    kubevirt = kubevirt_owners.only(context.snapshot["kubevirts"])
+    fleet = _fleet_rows(context, plugin)
+    by_dra = variables.vfio_owner == "dra"
     required = appended(fleet, variables.kubevirt.rows)
     defaults: Rows = {}
     # Claims bypass the allow-list, so for them none is made.
     variants = {use for use, _ in context.uses} - context.driven or (set() if by_dra else {"passthrough"})
-    for variant in (
-        () if variables.kubevirt.replace_defaults or variables.kubevirt_strict else sorted(variants - {SRIOV})
-    ):
-        defaults |= without(default_rows(variant, plugin, operator=context.operator), required)
+    if not (variables.kubevirt.replace_defaults or variables.kubevirt_strict):
+        for variant in sorted(variants - {SRIOV}):
+            defaults |= without(default_rows(variant, plugin, operator=context.operator), required)
     if context.vm_strangers:
         # Any of our rows may be for a card of theirs.
         ours = {kind: added_by_us(kubevirt).get(kind, []) for kind in SELECTOR}
@@ -84,7 +85,8 @@ def plan_kubevirt(context: Context, plugin: Version) -> Part:
     request = Request(required, gates, True, defaults, mdev_configuration, OWNER, variables.kubevirt_patch_managed)
     change = kubevirt_owners.plan_change(kubevirt, request, lambda: context.snapshot["vm_devices"])
     part = Part(findings=[*_row_findings(context, fleet), *_version_findings(context, kubevirt), *change.findings])
-    part.findings += _strays(change, fleet) if variables.kubevirt_strict else ()
+    if variables.kubevirt_strict:
+        part.findings += _strays(change, fleet)
     if _operator_makes_mdevs(context) and _kubevirt_makes_mdevs(context, kubevirt):
         message = "It is told to make mdevs, so it also deletes those of NVIDIA's manager that no row permits."
         fix = "Set vgpuDeviceManager.enabled: false in gpuready_operator_values, or remove mediatedDeviceTypes."
@@ -141,7 +143,8 @@ def _kubevirt_makes_mdevs(context: Context, kubevirt: Json) -> bool:
 
 def _mdev_handling(context: Context, kubevirt: Json) -> tuple[list[str], Json]:
     """virt-handler deletes the mdevs that it did not make, unless it is told to keep away from them all."""
-    configuration, version = dict(context.variables.kubevirt.mdev_configuration), version_of(kubevirt)
+    configuration = dict(context.variables.kubevirt.mdev_configuration)
+    version = version_of(kubevirt)
     has_others_mdevs = _operator_makes_mdevs(context) or _protects_strangers(context, kubevirt)
     protect = has_others_mdevs and not _kubevirt_makes_mdevs(context, kubevirt)
     if "hyperconverged" in kubevirt or (
@@ -153,12 +156,13 @@ def _mdev_handling(context: Context, kubevirt: Json) -> tuple[list[str], Json]:
 
 def _row_findings(context: Context, fleet: Rows) -> Iterator[Finding]:
     for row in fleet[PCI]:
-        for rival in context.variables.kubevirt.rows.get(PCI, []) if row[EXTERNAL] else ():
-            if clash(PCI, row, rival):
-                message = (
-                    f"The operator advertises {describe(PCI, row)}, which clashes with your {describe(PCI, rival)}."
-                )
-                yield error("kubevirt_row_conflict", SUBJECT, message, "Take the row out of gpuready_kubevirt.")
+        if row[EXTERNAL]:
+            for rival in context.variables.kubevirt.rows.get(PCI, []):
+                if clash(PCI, row, rival):
+                    message = (
+                        f"The operator advertises {describe(PCI, row)}, which clashes with your {describe(PCI, rival)}."
+                    )
+                    yield error("kubevirt_row_conflict", SUBJECT, message, "Take the row out of gpuready_kubevirt.")
     for use, pci_id in sorted(context.uses):
         if use == SRIOV and ("passthrough", pci_id) in context.uses and "passthrough" not in context.driven:
             message = f"{pci_id} is passed through whole and divided by SR-IOV, and KubeVirt knows both by that one id."

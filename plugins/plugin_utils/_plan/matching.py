@@ -54,7 +54,8 @@ class NodeIndex:
         """The id that shows the Node to be another machine. Its boot id alone cannot: it lags after a reboot."""
         if host["boot_id"] == node["boot_id"]:
             return None
-        ours, theirs = _uuid(host["system_uuid"]), _uuid(node["system_uuid"])
+        ours = _uuid(host["system_uuid"])
+        theirs = _uuid(node["system_uuid"])
         if ours and theirs:
             return None if ours == theirs else "system UUID"
         if host["machine_id"] and node["machine_id"] and host["machine_id"] != node["machine_id"]:
@@ -67,9 +68,12 @@ class NodeIndex:
 
 
 def match_nodes(hosts: list[HostPlan], nodes: list[Node]) -> tuple[dict[str, Node], list[Finding]]:
-    index, matched, findings = NodeIndex(nodes), {}, []
+    index = NodeIndex(nodes)
+    matched = {}
+    findings = []
     for host in hosts:
-        name, proposed = host["name"], index.proposed(host)
+        name = host["name"]
+        proposed = index.proposed(host)
         found = [node for node in proposed if not index.differs(host, node)] or index.identified(host)
         if len(found) == 1:
             matched[name] = found[0]

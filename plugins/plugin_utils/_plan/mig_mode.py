@@ -12,7 +12,8 @@ from .nodes import Member, replaced_labels
 
 def owed_profile(host: HostPlan, node: Node) -> str | None:
     """For GPUs that leave the containers: none at all or, in a teardown, the one from before."""
-    current, replaced = node["labels"].get(MIG_LABEL), replaced_labels(node)
+    current = node["labels"].get(MIG_LABEL)
+    replaced = replaced_labels(node)
     is_ours = MIG_LABEL in replaced
     if current is None or (host["absent"] and not is_ours):
         return None

@@ -46,7 +46,9 @@ def plan_minikube(
 
 
 def _predicted(facts: Facts, seen: Observed, steps: dict[str, Step]) -> Observed:
-    seen, record, vfio = seen.copy(), facts["state"].get("initramfs"), steps.get("vfio")
+    seen = seen.copy()
+    record = facts["state"].get("initramfs")
+    vfio = steps.get("vfio")
     if "driver" in steps:
         seen["vendors"] = sorted({*seen["vendors"], "nvidia"})
     if "toolkit" in steps and steps["toolkit"].work:

@@ -16,7 +16,8 @@ def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
         return {("container" if (use, vfio_owner) == ("passthrough", "dra") else use, pci_id) for use, pci_id in uses}
 
     member = Member(host, node, live=True)
-    earlier, wanted = recorded_uses(node), told_apart(member.uses)
+    earlier = recorded_uses(node)
+    wanted = told_apart(member.uses)
     if not earlier and member.nvidia_workload and serves(node):
         use = shown_workload(node) or "container"
         earlier = {(use, gpu["id"]) for gpu in host["gpus"] if gpu["vendor"] == "nvidia"}
@@ -25,7 +26,8 @@ def is_moving(host: HostPlan, node: Node, vfio_owner: str) -> bool:
 
 def is_divided_anew(host: HostPlan, node: Node) -> bool:
     """A manager cannot change a MIG profile or a vGPU type under those who use the GPU."""
-    wanted, replaced = sharing.labels(Member(host, node, live=True)), replaced_labels(node)
+    wanted = sharing.labels(Member(host, node, live=True))
+    replaced = replaced_labels(node)
 
     def changes(label: str, default: str | None) -> bool:
         current = node["labels"].get(label)

@@ -39,7 +39,8 @@ def _stages(context: Context, member: Member, *, operator_changes: bool) -> tupl
     labels = _wanted(context, member)
     if OPERATOR not in context.parts:
         return labels, {}
-    placement, policy = _placement(member), context.policy
+    placement = _placement(member)
+    policy = context.policy
     if policy is None:
         # A new operator must find every label in place when it starts.
         return labels | placement, {}
@@ -80,7 +81,8 @@ def _is_held_meanwhile(context: Context, member: Member) -> bool:
 
 def _wanted(context: Context, member: Member) -> Labels:
     labels: Labels = {}
-    driven, parts = member.nvidia_workload in context.driven, context.parts
+    driven = member.nvidia_workload in context.driven
+    parts = context.parts
     if OPERATOR in parts:
         workload = "container" if driven else member.nvidia_workload
         labels[table.WORKLOAD_LABEL] = table.WORKLOAD_VALUES.get(workload or "")

@@ -51,7 +51,8 @@ def recorded_uses(node: Node) -> Uses:
 
 
 def lost_gpus(host: HostPlan, node: Node) -> Finding | None:
-    expected, found = record_of(node).get(GPU_COUNT, 0), len(host["gpus"])
+    expected = record_of(node).get(GPU_COUNT, 0)
+    found = len(host["gpus"])
     if found >= expected or host["has_gpu_count"] or host["workload"] != "passthrough":
         return None
     message = f"Its Node's record has {expected} GPUs for VMs, but the host shows {found}."

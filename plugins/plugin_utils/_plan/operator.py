@@ -58,7 +58,8 @@ def user_values(variables: ClusterVariables) -> Json:
 def plan_operator(context: Context) -> tuple[Part, Version]:
     """Also gives the version of the KubeVirt device plugin that the operator will run."""
     require(context.snapshot, "cluster_policies", "daemon_sets")
-    planner, user = ReleasePlanner(CHART, context), user_values(context.variables)
+    planner = ReleasePlanner(CHART, context)
+    user = user_values(context.variables)
     if planner.current is None and distribution.is_openshift(context):
         return Part(findings=[_left_to_olm(context)]), installed_plugin(context.snapshot, context.variables)
     owners = _owners(context, planner.earlier)
@@ -172,7 +173,8 @@ def _left_to_olm(context: Context) -> Finding:
 
 def _value_findings(context: Context, derived: Json, values: Json) -> Iterator[Finding]:
     for path, variable in DECIDED_BY.items():
-        wanted, given = dig(derived, path, False), dig(values, path, False)
+        wanted = dig(derived, path, False)
+        given = dig(values, path, False)
         # Sandboxing may be turned on ahead of the first VM node.
         if given != wanted and not (path == "sandboxWorkloads.enabled" and given is True):
             message = f"The operator's values set {path} to {str(given).lower()}, against {variable}."
@@ -190,7 +192,8 @@ def _value_findings(context: Context, derived: Json, values: Json) -> Iterator[F
 
 
 def _installation_findings(context: Context, planner: ReleasePlanner) -> Iterator[Finding]:
-    variables, kinds = context.variables, {each["kind"] for each in context.snapshot["cluster_policies"]}
+    variables = context.variables
+    kinds = {each["kind"] for each in context.snapshot["cluster_policies"]}
     wanted, oldest = (
         ("GPUCluster", operator.GPU_CLUSTER_SINCE) if variables.gpu_cluster else ("ClusterPolicy", CHART.oldest)
     )

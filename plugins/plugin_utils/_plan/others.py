@@ -10,7 +10,8 @@ from .context import Context, Part, plugin_setting
 
 def left_to_others(context: Context, vendor: str, theirs: Stored) -> Part:
     """It serves as well as ours would, unless the user has asked for ours."""
-    title, variable = PLUGINS[vendor].title, f"gpuready_{vendor}_plugin"
+    title = PLUGINS[vendor].title
+    variable = f"gpuready_{vendor}_plugin"
     message = f"Someone else has installed it, as {theirs['namespace']}/{theirs['name']}."
     if plugin_setting(context.variables, vendor):
         return Part(findings=[error("owner_conflict", title, message, f"Remove that one, or {variable}: true.")])

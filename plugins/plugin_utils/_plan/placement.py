@@ -12,7 +12,9 @@ from .._tables.operator import WORKLOAD_LABEL, WORKLOAD_VALUES
 from .nodes import after
 
 # By their keys in the chart's values.
-DRIVER, VFIO_MANAGER, VGPU_MANAGER = "driver", "vfioManager", "vgpuManager"
+DRIVER = "driver"
+VFIO_MANAGER = "vfioManager"
+VGPU_MANAGER = "vgpuManager"
 FOR_PODS = WORKLOAD_VALUES["container"]
 
 

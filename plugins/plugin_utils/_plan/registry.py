@@ -33,8 +33,11 @@ def chart_values(images: Images, variables: ClusterVariables, *, plain_names: bo
     if variables.registry_mirror:
         found |= {tuple(path): mirrored(repository, variables) for path, repository in images["repositories"]}
     references = secret_references(variables)
-    for path, in_subchart in images["pull_secrets"] if references else ():
-        found[tuple(path)] = [each["name"] for each in references] if plain_names and not in_subchart else references
+    if references:
+        for path, in_subchart in images["pull_secrets"]:
+            found[tuple(path)] = (
+                [each["name"] for each in references] if plain_names and not in_subchart else references
+            )
     return from_leaves(found)
 
 
@@ -54,9 +57,11 @@ def prepare_namespace(context: Context, namespace: str) -> Part:
         require(context.snapshot, "pull_secrets")
         current = stored.find(context.snapshot["pull_secrets"], namespace, secret.name)
         if not secret.registry:
-            message, fix = "It is not there.", "Create it, or give its login in gpuready_pull_secrets."
+            message = "It is not there."
+            fix = "Create it, or give its login in gpuready_pull_secrets."
             subject = f"Secret {namespace}/{secret.name}"
-            part.findings += [] if current else [warning("pull_secret_missing", subject, message, fix)]
+            if not current:
+                part.findings.append(warning("pull_secret_missing", subject, message, fix))
         elif current and current["digest"] is None:
             part.findings.append(stored.foreign("Secret", current))
         elif not current or current["digest"] != records.digest(secret_object(secret, namespace)["data"]):

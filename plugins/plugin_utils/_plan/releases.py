@@ -65,7 +65,9 @@ def is_fixed(location: str | None) -> bool:
 
 class ReleasePlanner:
     def __init__(self, chart: Chart, context: Context) -> None:
-        self._chart, self._context, self._helm = chart, context, context.helm()
+        self._chart = chart
+        self._context = context
+        self._helm = context.helm()
         self._location, self._stated, namespace = (
             getattr(context.variables, f"{chart.prefix}_{name}") for name in ("chart", "chart_version", "namespace")
         )
@@ -99,11 +101,14 @@ class ReleasePlanner:
 
     def plan(self, derived: Json, user: Json, home: str, name: str, defaults: Mapping[str, Any] | None = None) -> Part:
         """`home` is upstream's location and `name` the chart's in a repository; a takeover keeps its `defaults`."""
-        chart, variables, source = self._chart, self._context.variables, self._source(self._location or home, name)
+        chart = self._chart
+        variables = self._context.variables
+        source = self._source(self._location or home, name)
         if variables.registry_mirror or variables.pull_secrets:
             images = self._context.cluster.images(source)
             derived = layered(derived, registry.chart_values(images, variables, plain_names=chart.plain_secret_names))
-        earlier, inherited = self.earlier, self._inherited()
+        earlier = self.earlier
+        inherited = self._inherited()
         was_theirs = self.is_foreign or bool(self.current and chart.was_taken_over(self.current))
         mark = MARK | ({takeover.INHERITED: json.dumps(inherited, separators=(",", ":"))} if was_theirs else {})
         derived = layered(derived, from_leaves({tuple(chart.mark_path.split(".")): mark}))
@@ -144,13 +149,15 @@ class ReleasePlanner:
         variables = sorted({decided_by[path] for path in paths if path in decided_by})
         free = [path for path in paths if path not in decided_by]
         steps = [f"make {' and '.join(variables)} agree with it"] if variables else []
-        steps += [f"give {', '.join(free)} in {self._variable}"] if free else []
+        if free:
+            steps.append(f"give {', '.join(free)} in {self._variable}")
         message = f"Taking {self.name} over would change {', '.join(paths)}."
         return error("takeover_clash", self._chart.title, message, f"Take it over as it is: {', and '.join(steps)}.")
 
     def _release(self, source: Json, derived: Json, inherited: list[list[str]]) -> Json:
         """Without the user's values and the inherited ones: those may hold secrets."""
-        snapshot, current = self._context.snapshot, self.current
+        snapshot = self._context.snapshot
+        current = self.current
         served = snapshot["api_versions"]
         return {
             "name": self.name,
@@ -189,7 +196,9 @@ class ReleasePlanner:
         return self.current["drift"] + ["a run on it has not ended"] * self.current["leased"]
 
     def _objections(self) -> Iterator[Finding]:
-        chart, current, where = self._chart, self.current, f"{self.name} in namespace {self.namespace}"
+        chart = self._chart
+        current = self.current
+        where = f"{self.name} in namespace {self.namespace}"
         if len(releases := chart.releases(self._helm)) > 1:
             names = ", ".join(f"{each['namespace']}/{each['name']}" for each in releases)
             yield error(
@@ -206,7 +215,8 @@ class ReleasePlanner:
         elif current["status"] not in ("deployed", "failed") and not (
             current["leased"] and "pending" in current["status"]
         ):
-            pending, target = current["status"].startswith("pending"), f"{self.name} -n {self.namespace}"
+            pending = current["status"].startswith("pending")
+            target = f"{self.name} -n {self.namespace}"
             fix = f"If nothing is at work on it: helm {'rollback' if pending else 'uninstall'} {target}."
             if pending and not self.is_foreign:
                 fix = f"Helm may be at work on it. After {ABANDONED_AFTER_SECONDS} s, a run mends it."

@@ -4,10 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-IOMMU, VFIO, DRIVER, TOOLKIT, MINIKUBE = "iommu", "vfio", "nvidia_driver", "container_toolkit", "minikube"
-OPERATOR, DRA, KUBEVIRT = "gpu_operator", "dra_driver", "kubevirt"
-INTEL, AMD = "intel_gpu_plugin", "amd_gpu_plugin"
-BOOT_PARTS, SOFTWARE_PARTS = frozenset({IOMMU, VFIO}), frozenset({DRIVER, TOOLKIT})
+IOMMU = "iommu"
+VFIO = "vfio"
+DRIVER = "nvidia_driver"
+TOOLKIT = "container_toolkit"
+MINIKUBE = "minikube"
+OPERATOR = "gpu_operator"
+DRA = "dra_driver"
+KUBEVIRT = "kubevirt"
+INTEL = "intel_gpu_plugin"
+AMD = "amd_gpu_plugin"
+BOOT_PARTS = frozenset({IOMMU, VFIO})
+SOFTWARE_PARTS = frozenset({DRIVER, TOOLKIT})
 HOST_PARTS = BOOT_PARTS | SOFTWARE_PARTS
 CLUSTER_PARTS = frozenset({OPERATOR, DRA, INTEL, AMD, KUBEVIRT})
 

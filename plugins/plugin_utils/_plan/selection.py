@@ -28,10 +28,13 @@ def name_of(display: Display) -> str:
 class Selection:
     def __init__(self, host: str, facts: Facts, gpus: list[Display], variables: HostVariables) -> None:
         """`gpus` are those that `all`, a model or a query may pick."""
-        self._host, self._facts, self._gpus = host, facts, gpus
+        self._host = host
+        self._facts = facts
+        self._gpus = gpus
         self._displays = facts["gpus"] + facts["other_displays"]
         self._functions = listed_functions(facts)
-        self._variables, self._given_up = variables, variables.take_from_host
+        self._variables = variables
+        self._given_up = variables.take_from_host
         self._chosen: dict[str, Display] = {}
         self.findings: list[Finding] = []
 
@@ -152,7 +155,8 @@ class Selection:
         for direction in (1, -1):
             picked: list[Display] = []
             for unit in sorted(units, key=lambda unit: (unit[0]["address"] not in bound, direction * len(unit))):
-                picked += unit if len(picked) + len(unit) <= count else []
+                if len(picked) + len(unit) <= count:
+                    picked += unit
             if len(picked) == count:
                 return picked
         reasons = [

@@ -22,7 +22,8 @@ BUILT_IN_MIXED = "all-balanced"
 
 
 def labels(member: Member) -> dict[str, str | None]:
-    wish, workload = member.host["division"], member.nvidia_workload
+    wish = member.host["division"]
+    workload = member.nvidia_workload
     method, replicas = ("mps", wish["mps"]) if wish["mps"] else ("time-slicing", wish["time_slicing"])
     return {
         MIG_LABEL: wish["mig_profile"] if workload == "container" else None,
@@ -32,7 +33,8 @@ def labels(member: Member) -> dict[str, str | None]:
 
 
 def operator_values(context: Context) -> Json:
-    variables, values = context.variables, {}
+    variables = context.variables
+    values = {}
     if variables.mig_strategy:
         values["mig"] = {"strategy": variables.mig_strategy}
     if variables.mig_layouts:
@@ -51,19 +53,21 @@ def operator_values(context: Context) -> Json:
 
 def unapplied_profiles(context: Context, earlier: Json | None, values: Json, namespace: str) -> Iterator[Json]:
     """A manager applies its Node's profile only when the label changes or its pod starts."""
-    before, after = _layouts(earlier), _layouts(values)
+    before = _layouts(earlier)
+    after = _layouts(values)
     members = {member.node["name"]: member for member in context.members if member.live}
-    for node in () if earlier is None else context.snapshot["nodes"]:
-        wanted = labels(members[node["name"]]) if node["name"] in members else {}
-        for label, app in MANAGERS.items():
-            profile = wanted.get(label) or node["labels"].get(label)
-            has_stalled = wanted.get(label) == node["labels"].get(label) == profile
-            has_stalled &= node["labels"].get(f"{label}.state", "failed") == "failed"
-            is_edited = label == MIG_LABEL and profile in after and before.get(profile) != after[profile]
-            if profile not in (None, MIG_OFF) and (has_stalled or is_edited):
-                where = {"node": node["name"], "namespace": namespace, "app": app, "state_label": f"{label}.state"}
-                # A Node that is given the profile only now has its own turn.
-                yield where | {"edited": is_edited and node["labels"].get(label) == profile}
+    if earlier is not None:
+        for node in context.snapshot["nodes"]:
+            wanted = labels(members[node["name"]]) if node["name"] in members else {}
+            for label, app in MANAGERS.items():
+                profile = wanted.get(label) or node["labels"].get(label)
+                has_stalled = wanted.get(label) == node["labels"].get(label) == profile
+                has_stalled &= node["labels"].get(f"{label}.state", "failed") == "failed"
+                is_edited = label == MIG_LABEL and profile in after and before.get(profile) != after[profile]
+                if profile not in (None, MIG_OFF) and (has_stalled or is_edited):
+                    where = {"node": node["name"], "namespace": namespace, "app": app, "state_label": f"{label}.state"}
+                    # A Node that is given the profile only now has its own turn.
+                    yield where | {"edited": is_edited and node["labels"].get(label) == profile}
 
 
 def _layouts(values: Json | None) -> Json:
@@ -85,7 +89,8 @@ def value_findings(context: Context, values: Json, derived: Json, given: Json, s
             message = f"{component}.config names a ConfigMap of yours, and the one for {variable} would replace it."
             fix = f"In your values, give {component}.config a new name, create: true, and its entries as data."
             yield error("owner_conflict", subject, message, fix)
-    layouts, strategy = context.variables.mig_layouts, dig(values, "mig.strategy", "single")
+    layouts = context.variables.mig_layouts
+    strategy = dig(values, "mig.strategy", "single")
     # Only a layout of ours makes the profiles of Nodes outside this run our concern.
     profiles = context.label_values(MIG_LABEL, lambda member: labels(member)[MIG_LABEL]) if layouts else set()
     profiles |= set(filter(None, (labels(member)[MIG_LABEL] for member in context.members)))
@@ -108,7 +113,9 @@ def _profile_problem(profile: str, layouts: Json, strategy: str, *, has_own_map:
 
 
 def member_findings(context: Context, member: Member) -> Iterator[Finding]:
-    wish, name, wanted = member.host["division"], member.host["name"], labels(member)
+    wish = member.host["division"]
+    name = member.host["name"]
+    wanted = labels(member)
     asked = {MIG_LABEL: ["mig_profile"], SHARING_LABEL: ["time_slicing", "mps"], VGPU_LABEL: ["vgpu_profile"]}
     for label, keys in asked.items():
         for variable in (f"gpuready_{key}" for key in keys if wish.get(key)):
@@ -127,8 +134,11 @@ def member_findings(context: Context, member: Member) -> Iterator[Finding]:
 
 
 def _conflict(context: Context, member: Member) -> tuple[str, str] | None:
-    wish, wanted, variables = member.host["division"], labels(member), context.variables
-    mig, shared = wanted[MIG_LABEL] not in (None, MIG_OFF), wanted[SHARING_LABEL]
+    wish = member.host["division"]
+    wanted = labels(member)
+    variables = context.variables
+    mig = wanted[MIG_LABEL] not in (None, MIG_OFF)
+    shared = wanted[SHARING_LABEL]
     strategy = dig(variables.operator_values, "mig.strategy", variables.mig_strategy)
     if shared and context.dra:
         return (

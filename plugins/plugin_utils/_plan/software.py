@@ -29,7 +29,8 @@ def plan_software(
     if variables.state == "absent":
         return _removal(host, facts, software, variables)
     managed = scope.managed_software(cluster.driver_owner)
-    steps, driver = {}, Step(live=software["driver"]["loaded"] is not None)
+    steps = {}
+    driver = Step(live=software["driver"]["loaded"] is not None)
     if ids and (managed or "driver" in facts["state"]):
         planner = DriverPlanner(host, facts, software, variables, ids)
         imex = driver_services.imex_owner(variables, cluster)
@@ -105,8 +106,10 @@ def _toolkit_removal(host: str, facts: Facts, software: Software, engines: list[
 
 
 def _removal(host: str, facts: Facts, software: Software, variables: HostVariables) -> dict[str, Step]:
-    state, driver = facts["state"], software["driver"]
-    record, initramfs = state.get("driver"), state.get("initramfs")
+    state = facts["state"]
+    driver = software["driver"]
+    record = state.get("driver")
+    initramfs = state.get("initramfs")
     # A driver that is gone from the disk runs on until the next boot.
     lingers = bool(driver["loaded"]) and (
         bool(record) or (driver["installed"] != driver["loaded"] and bool(facts["undone"].get("driver")))

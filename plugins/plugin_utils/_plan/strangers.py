@@ -35,7 +35,8 @@ class Stranger(NamedTuple):
 
 def find(nodes: list[Node], members: Collection[str], listed: list[Listed]) -> list[Stranger]:
     """`members` are the names of the run's Nodes, and `listed` the inventory's other hosts."""
-    index, strangers = NodeIndex(nodes), []
+    index = NodeIndex(nodes)
+    strangers = []
     stated: dict[str, str | None] = {}
     for host in listed:
         proposed = index.proposed(host)

@@ -57,7 +57,9 @@ def _restored(plural: str, name: str, current: Metadata, fields: Json) -> Json |
 
 def _shared(context: Context) -> Part:
     require(context.snapshot, "daemon_sets", "claim_templates", "pull_secrets", "namespaces")
-    snapshot, part, in_use = context.snapshot, Part(), set()
+    snapshot = context.snapshot
+    part = Part()
+    in_use = set()
     # The DRA driver goes ahead of the operator, whose NVIDIA driver it uses.
     for chart in reversed(CHARTS.values()):
         for release in chart.releases(context.helm()):
@@ -117,7 +119,8 @@ def _kubevirt(context: Context, *, everything: bool) -> Part:
         part.left.append("KubeVirt's gates and the allow-list's rows that other Nodes need.")
         return part
     in_use = our_names_in_use(context, kubevirt)
-    gates, patch_managed = [HOST_DEVICES_GATE] * bool(in_use), context.variables.kubevirt_patch_managed
+    gates = [HOST_DEVICES_GATE] * bool(in_use)
+    patch_managed = context.variables.kubevirt_patch_managed
     request = Request({}, gates, owner=OWNER, patch_managed=patch_managed)
     change = kubevirt_owners.plan_change(kubevirt, request, lambda: context.snapshot["vm_devices"])
     part = Part(findings=change.findings, left=[f"KubeVirt's row for {name}: a VM names it." for name in in_use])

@@ -18,7 +18,9 @@ RELOAD = "its packages reload systemd, which takes the GPUs from running contain
 
 def plan_packages(host: str, facts: Facts, software: Software, variables: HostVariables) -> Step:
     """Unasked, the installed version stays."""
-    step, record, manager = Step(), facts["state"].get("toolkit"), software["manager"]
+    step = Step()
+    record = facts["state"].get("toolkit")
+    manager = software["manager"]
     found = _versions.found_in(software["toolkit"])
     installed = found and _versions.show(found)
     is_ours = record or "toolkit" in software["leftovers"]
@@ -28,11 +30,11 @@ def plan_packages(host: str, facts: Facts, software: Software, variables: HostVa
         message = "It lacks the wanted container toolkit, and has no apt, dnf or zypper to install it with."
         fix = "Install it yourself. On NixOS: hardware.nvidia-container-toolkit.enable = true;"
         # NixOS keeps nvidia-ctk off the PATH.
-        step.blockers += (
-            [] if nvidia_specs(software) and not installed else [error("toolkit_unsupported", host, message, fix)]
-        )
+        if not (nvidia_specs(software) and not installed):
+            step.blockers.append(error("toolkit_unsupported", host, message, fix))
         return step
-    base, architecture = variables.toolkit_repository or table.TOOLKIT_REPOSITORY, software["architecture"]
+    base = variables.toolkit_repository or table.TOOLKIT_REPOSITORY
+    architecture = software["architecture"]
     folder = (
         f"deb/{architecture}" if manager == "apt-get" else f"rpm/{'aarch64' if architecture == 'arm64' else 'x86_64'}"
     )

@@ -37,7 +37,10 @@ class Outlook:
 
 class TurnPlanner:
     def __init__(self, snapshot: Snapshot, variables: ClusterVariables, scope: Scope, *, gives_turns: bool) -> None:
-        self._snapshot, self._variables, self._scope, self._gives_turns = snapshot, variables, scope, gives_turns
+        self._snapshot = snapshot
+        self._variables = variables
+        self._scope = scope
+        self._gives_turns = gives_turns
         self._manages_operator = OPERATOR in scope.applies and variables.operator is not False
 
     def plan(self, host: HostPlan, node: Node, *, rebooting: bool) -> Outlook:
@@ -62,8 +65,8 @@ class TurnPlanner:
         outlook = Outlook({"drain": host["drain"], "mig_profile": mig_profile, "hold": hold}, is_relabelled)
         if is_exposed and not (comes_live and self._manages_operator):
             outlook.findings.append(_held(host, rebooting=rebooting))
-        if not host["drain"]:
-            outlook.findings += self._claim_findings(host, node) if is_leaving else ()
+        if not host["drain"] and is_leaving:
+            outlook.findings += self._claim_findings(host, node)
         return outlook
 
     def _is_exposed(self, host: HostPlan, node: Node, *, rebooting: bool) -> bool:

@@ -32,7 +32,8 @@ def write(folder: Path, report: Json, more: dict[str, str]) -> None:
 
 def junit(report: Json) -> str:
     """A test case for each host, and one for all that is not about a host."""
-    statuses, by_case = {host["name"]: host["status"] for host in report["hosts"]}, defaultdict(list)
+    statuses = {host["name"]: host["status"] for host in report["hosts"]}
+    by_case = defaultdict(list)
     for finding in report["findings"]:
         by_case[finding["subject"] if finding["subject"] in statuses else None].append(finding)
     suite = ElementTree.Element("testsuite", name=f"gpuready.fleet.{report['scope']}", timestamp=report["time"][:19])
@@ -60,7 +61,8 @@ def junit(report: Json) -> str:
 
 def page(report: Json) -> str:
     hosts = sorted(report["hosts"], key=lambda host: WORST_FIRST.index(host["status"]))
-    findings, numbers = grouped(report["findings"]), defaultdict(list)
+    findings = grouped(report["findings"])
+    numbers = defaultdict(list)
     for number, finding in enumerate(findings):
         for subject in finding["subjects"]:
             numbers[subject].append(number)

@@ -54,7 +54,8 @@ def table_lines(report: Json) -> list[str]:
 
 
 def _cells(host: Json, scope: str) -> list[list[str]]:
-    survey, rows = host.get("survey"), []
+    survey = host.get("survey")
+    rows = []
     for gpu, addresses in alike(survey["gpus"], "driver", "passthrough") if survey else alike(host["gpus"], "workload"):
         if survey:
             engines = ", ".join(survey["engines"] + ["kubelet"] * survey["kubelet"])

@@ -27,7 +27,8 @@ DROP_IN_SINCE: Version = (25, 10, 0)
 # From here on k0s has no containerd-cri.toml, and does not start with a drop-in of another version.
 K0S_WANTS_VERSION_3: Version = (1, 36, 0)
 CONTAINERD_DUMPS_VERSION_4: Version = (2, 3, 0)
-OPENSHIFT, PLAIN = "openshift", "kubeadm"
+OPENSHIFT = "openshift"
+PLAIN = "kubeadm"
 
 # The first whose sign is found counts.
 DISTRIBUTIONS = {

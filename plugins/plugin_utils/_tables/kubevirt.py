@@ -5,7 +5,8 @@ from __future__ import annotations
 from .._versions import Version
 
 HOST_DEVICES_GATE = "HostDevices"
-GPU_GATE, DRA_GATE = "GPU", "GPUsWithDRA"
+GPU_GATE = "GPU"
+DRA_GATE = "GPUsWithDRA"
 # The release from which each is on without being listed.
 GATE_DEFAULT_SINCE: dict[str, Version] = {GPU_GATE: (1, 4, 0), DRA_GATE: (1, 9, 0)}
 DRA_SINCE: Version = (1, 8, 0)

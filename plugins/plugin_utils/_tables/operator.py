@@ -39,10 +39,13 @@ CLIENT_LABEL_SINCE: Version = (26, 7, 0)
 NFD_LABELS = tuple(f"feature.node.kubernetes.io/pci-{kind}10de.present" for kind in ("", "0300_", "0302_"))
 # Where the operator rolls a new driver itself, this label has each Node's step.
 UPGRADE_LABEL = "nvidia.com/gpu-driver-upgrade-state"
-UPGRADE_DONE, UPGRADE_FAILED = "upgrade-done", "upgrade-failed"
+UPGRADE_DONE = "upgrade-done"
+UPGRADE_FAILED = "upgrade-failed"
 
 SHARING_LABEL = "nvidia.com/device-plugin.config"
-MIG_LABEL, VGPU_LABEL, MIG_OFF = operands.MIG_LABEL, operands.VGPU_LABEL, operands.MIG_OFF
+MIG_LABEL = operands.MIG_LABEL
+VGPU_LABEL = operands.VGPU_LABEL
+MIG_OFF = operands.MIG_OFF
 MIG_MODELS = r"\b(A100|AX?800|A30|G?H[128]00|H20|G?B[123]00|PG5)|Blackwell"
 CONTAINER_RESOURCES = resource_names.NVIDIA_FOR_PODS
 

@@ -18,15 +18,19 @@ TOOLKIT_PACKAGES = (
 NVIDIA_RUNTIME = "/usr/bin/nvidia-container-runtime"
 
 # By PCI device id. Kepler and older come before Maxwell; Maxwell to Volta have no open modules.
-MAXWELL, TURING, BLACKWELL = 0x1340, 0x1E00, 0x2900
+MAXWELL = 0x1340
+TURING = 0x1E00
+BLACKWELL = 0x2900
 GRACE_HOPPER = (0x2342, 0x2343, 0x2345, 0x2348)
 LAST_BRANCH_FOR_VOLTA = 580
 OPEN_BY_DEFAULT = 560
 # Of the distributions' own packages.
 OLDEST_OWN_BRANCH = 535
-OLDEST_BRANCH, FIRST_BRANCH_FOR_BLACKWELL = 560, 570
+OLDEST_BRANCH = 560
+FIRST_BRANCH_FOR_BLACKWELL = 570
 # Below these, the names of the driver's and of the services' packages end in the branch.
-PLAIN_DRIVER_NAMES, PLAIN_SERVICE_NAMES = 590, 580
+PLAIN_DRIVER_NAMES = 590
+PLAIN_SERVICE_NAMES = 580
 # What Fabric Manager needs on an HGX B200 or B300.
 FOR_NVLINK5 = ("nvlsm", "infiniband-diags")
 # From this release on, the toolkit's packages reload systemd.
@@ -64,7 +68,8 @@ NEWEST_CDI_SPEC: dict[str, dict[Version, tuple[int, int]]] = {
 CDI_ON_BY_DEFAULT: dict[str, Version] = {"docker": (28, 2, 0), "containerd": (2, 0, 0)}
 NEWEST_CONTAINERD_CONFIG: dict[Version, int] = {(1, 0, 0): 2, (2, 0, 0): 3, (2, 3, 0): 4}
 # From this toolkit on, a spec has version 0.7 unless the flag is set.
-GIDS_SINCE, NO_GIDS_FLAG = (1, 19, 0), "no-additional-gids-for-device-nodes"
+GIDS_SINCE = (1, 19, 0)
+NO_GIDS_FLAG = "no-additional-gids-for-device-nodes"
 
 # What to do instead, where a distribution generates its containerd's configuration.
 OWN_CONTAINERD = {

@@ -31,7 +31,10 @@ RESTART_DRA_PLUGIN = "Restart the node's kubelet-plugin pod: it looks for MIG de
 
 class Advertised:
     def __init__(self, snapshot: Snapshot, variables: ClusterVariables, *, operator: bool, dra: bool) -> None:
-        self._snapshot, self._variables, self._operator, self._dra = snapshot, variables, operator, dra
+        self._snapshot = snapshot
+        self._variables = variables
+        self._operator = operator
+        self._dra = dra
 
     @cached_property
     def _plugin(self) -> Version:
@@ -49,7 +52,8 @@ class Advertised:
         if gpu["workload"] == "container":
             return {"advertised": advertised}
         by_dra = gpu["workload"] == "passthrough" and self._variables.vfio_owner == "dra"
-        kubevirts, external = self._snapshot["kubevirts"], self.is_external(host, gpu)
+        kubevirts = self._snapshot["kubevirts"]
+        external = self.is_external(host, gpu)
         allowed = permitted(kubevirts, advertised.resources, external=external, by_dra=by_dra)
         return {"advertised": advertised, "permitted": allowed}
 
@@ -65,7 +69,9 @@ class Advertised:
         else:
             link = self._by_dra(gpu, peers, node) if self._dra else self._by_device_plugin(host, peers, node)
         if link.state == "ok" and not node["ready"]:
-            link.state, link.problem, link.fix = "broken", "its Node is not Ready", "Check the node's kubelet."
+            link.state = "broken"
+            link.problem = "its Node is not Ready"
+            link.fix = "Check the node's kubelet."
         elif link.state == "broken" and link.role == OPERATOR:
             link.fix = self._operator_fix(gpu, node) or link.fix
             link.may_heal &= self._operator and bool(self._snapshot["cluster_policies"])
@@ -77,13 +83,15 @@ class Advertised:
         return self._operator and gpu["vendor"] == "nvidia" and not sriov
 
     def _whole(self, gpu: Gpu, peers: list[Gpu], node: Node) -> Link:
-        ids, external = {each["id"] for each in peers}, self._operator and gpu["vendor"] == "nvidia"
+        ids = {each["id"] for each in peers}
+        external = self._operator and gpu["vendor"] == "nvidia"
         names = (
             _advertised.passthrough_names(node, ids, self._plugin)
             if external
             else {each: self._own_names.get(each) or _names.resource_name(each, self._plugin) for each in ids}
         )
-        name, by_function = names[gpu["id"]], external and self._plugin >= table.PLUGIN_COUNTS_FUNCTIONS
+        name = names[gpu["id"]]
+        by_function = external and self._plugin >= table.PLUGIN_COUNTS_FUNCTIONS
         units = {
             each["address"] if by_function or each["iommu_group"] is None else each["iommu_group"]
             for each in peers
@@ -107,7 +115,9 @@ class Advertised:
         return _unapplied(table.VGPU_LABEL, host["division"]["vgpu_profile"], node) or link
 
     def _by_device_plugin(self, host: HostPlan, peers: list[Gpu], node: Node) -> Link:
-        wish, labels, names = host["division"], node["labels"], _matching(node, table.CONTAINER_RESOURCES)
+        wish = host["division"]
+        labels = node["labels"]
+        names = _matching(node, table.CONTAINER_RESOURCES)
         if unapplied := _unapplied(table.MIG_LABEL, wish["mig_profile"], node):
             return unapplied
         if labels.get(table.MIG_LABEL, table.MIG_OFF) != table.MIG_OFF:
@@ -118,15 +128,18 @@ class Advertised:
         return _counted(node, names, len(peers) * max(replicas, 1), OPERATOR, "nvidia.com/gpu")
 
     def _by_dra(self, gpu: Gpu, peers: list[Gpu], node: Node) -> Link:
-        published, label = self._snapshot["dra_devices"].get(node["name"]), node["labels"].get(table.MIG_LABEL)
+        published = self._snapshot["dra_devices"].get(node["name"])
+        label = node["labels"].get(table.MIG_LABEL)
         fix = "Read the log of the node's kubelet-plugin pod."
         if label and label != table.MIG_OFF:
             profiles = published["mig_profiles"] if published else []
             link = _compared(len(profiles), 1, "DRA MIG devices", DRA, or_more=True)
             if profiles and not mig_devices.fit(profiles, label, self._variables.mig_layouts, len(peers)):
-                link.state, link.seen = "broken", f"not {label}"
+                link.state = "broken"
+                link.seen = f"not {label}"
                 link.problem = f"its Node publishes {mig_devices.shown(profiles)}, which is not {label}"
-            link.fix, link.is_stale = RESTART_DRA_PLUGIN, link.state == "broken" and published is not None
+            link.fix = RESTART_DRA_PLUGIN
+            link.is_stale = link.state == "broken" and published is not None
             return _unapplied(table.MIG_LABEL, label, node) or link
         # It publishes every GPU of the node, chosen or not.
         link = _compared(published["gpus"] if published else 0, len(peers), "DRA gpu.nvidia.com", DRA, or_more=True)
@@ -140,8 +153,10 @@ class Advertised:
 
     def _by_vendor_plugin(self, host: HostPlan, gpu: Gpu, peers: list[Gpu], node: Node) -> Link:
         vendor = gpu["vendor"] or ""
-        plugin, variables = PLUGINS[vendor], self._variables
-        daemon_sets, names = running(self._snapshot, plugin.image), _matching(node, plugin.resources)
+        plugin = PLUGINS[vendor]
+        variables = self._variables
+        daemon_sets = running(self._snapshot, plugin.image)
+        names = _matching(node, plugin.resources)
         shares = variables.intel_shares if vendor == "intel" and all(each["digest"] for each in daemon_sets) else 1
         # Virtual functions and partitions are advertised too.
         link = _counted(node, names, len(peers) * shares, plugin.role, "" if names else f"{vendor} GPUs", or_more=True)
@@ -150,7 +165,8 @@ class Advertised:
         if vendor not in host["plugins"] or plugin_setting(variables, vendor) is False:
             fix = f"For a device plugin, name {vendor} in gpuready_vendors and leave gpuready_{vendor}_plugin on."
             return Link("not checked", "", plugin.role, link.problem, fix)
-        link.may_heal, link.fix = False, f"The {plugin.title} is not installed: run gpuready.fleet.cluster."
+        link.may_heal = False
+        link.fix = f"The {plugin.title} is not installed: run gpuready.fleet.cluster."
         if any(each["drivers"][each["address"]] not in plugin.drivers for each in peers):
             link.fix = f"The plugin finds only GPUs on {' or '.join(plugin.drivers)}: load that driver on the host."
         elif daemon_sets:
@@ -178,14 +194,16 @@ def _matching(node: Node, pattern: str) -> list[str]:
 
 
 def _unapplied(label: str, profile: str | None, node: Node) -> Link | None:
-    current, state = node["labels"].get(label), node["labels"].get(f"{label}.state")
+    current = node["labels"].get(label)
+    state = node["labels"].get(f"{label}.state")
     if profile is None or (current, state) == (profile, "success") or (current, state) == (table.MIG_OFF, None):
         return None
     if current != profile:
         return Link(
             "broken", f"not {profile}", OPERATOR, f"its label {label} is {current}", "Run gpuready.fleet.cluster."
         )
-    seen, fix = state or "not begun", MANAGER_FIXES[label]
+    seen = state or "not begun"
+    fix = MANAGER_FIXES[label]
     return Link("broken", f"{profile} {seen}", OPERATOR, f"the state of {profile} is {seen}", fix, state != "failed")
 
 
@@ -200,6 +218,7 @@ def _compared(count: int, expected: int, shown: str, role: str, *, or_more: bool
     expected = max(count, expected) if or_more else expected
     link = Link("ok", f"{count}/{expected} {shown}", role, may_heal=True)
     if count != expected:
-        link.state, link.problem = "broken", f"its Node advertises {count} of {expected} {shown}"
+        link.state = "broken"
+        link.problem = f"its Node advertises {count} of {expected} {shown}"
         link.fix = "Look at the node's pods in the GPU Operator's namespace."
     return link

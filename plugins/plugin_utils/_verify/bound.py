@@ -18,7 +18,8 @@ def bound(host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> Link:
         if not (by_dra and is_vfio(driver)):
             _for_containers(link, host, gpu, variables)
     elif gpu["iommu_group"] is None and not (host["live"] and is_vfio(driver)):
-        link.problem, link.fix = "it has no IOMMU group", "Run gpuready.fleet.hosts, and reboot."
+        link.problem = "it has no IOMMU group"
+        link.fix = "Run gpuready.fleet.hosts, and reboot."
     elif gpu["workload"] == "vgpu":
         _for_vgpu(link, host, driver, variables)
     elif gpu["workload"] == "passthrough":
@@ -29,7 +30,8 @@ def bound(host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> Link:
             if not is_vfio(name)
         ]
         if strays:
-            link.problem, link.may_heal = f"{', '.join(strays)}, not on vfio-pci", by_operator and host["live"]
+            link.problem = f"{', '.join(strays)}, not on vfio-pci"
+            link.may_heal = by_operator and host["live"]
             link.fix = "Read the log of the node's nvidia-vfio-manager pod." if by_operator else _binding_fix(host)
     if link.problem:
         link.state = "reboot owed" if host["reboot_owed"] and not host["rebound"] else "broken"
@@ -46,7 +48,8 @@ def _binding_fix(host: HostPlan) -> str:
 
 def _for_containers(link: Link, host: HostPlan, gpu: Gpu, variables: ClusterVariables) -> None:
     """The operator brings its own driver, so for it all that counts is that the host holds the GPU."""
-    driver, vendor = gpu["drivers"][gpu["address"]], gpu["vendor"] or ""
+    driver = gpu["drivers"][gpu["address"]]
+    vendor = gpu["vendor"] or ""
     link.seen = link.seen if is_vfio(driver) else f"host ({link.seen})"
     if is_vfio(driver):
         link.problem = f"it is on {driver}, where no container can use it"

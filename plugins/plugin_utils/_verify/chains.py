@@ -31,7 +31,10 @@ class Verifier:
     def __init__(
         self, plan: FleetPlan, variables: ClusterVariables, scope: Scope, *, check_mode: bool, stage: Stage = "end"
     ) -> None:
-        self._plan, self._variables, self._scope, self._check_mode = plan, variables, scope, check_mode
+        self._plan = plan
+        self._variables = variables
+        self._scope = scope
+        self._check_mode = check_mode
         self._stage = stage
 
     def judge(self, hosts: list[HostPlan], snapshot: Snapshot | None) -> Verdict:
@@ -52,7 +55,8 @@ class Verifier:
                 result.findings += self._host_findings(result)
                 # The cluster does not show a binding, so there the wait is for what the Node advertises.
                 broken = [_first_broken({key: chain[key] for key in LINKS[1:]}) for _, chain in result.chains]
-                verdict.awaited += [host["name"]] if any(each and each[1].may_heal for each in broken) else []
+                if any(each and each[1].may_heal for each in broken):
+                    verdict.awaited.append(host["name"])
         if snapshot and not (self._check_mode and plan["work"]):
             self._judge_cluster(snapshot, verdict)
         return verdict
@@ -83,7 +87,8 @@ class Verifier:
         return bool(self._plan["busy"].get(host["name"])) and (host["may_reboot"] or not host["reboot_owed"])
 
     def _host_findings(self, result: HostResult) -> list[Finding]:
-        host, name = result.plan, result.plan["name"]
+        host = result.plan
+        name = result.plan["name"]
         faults: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
         for gpu, chain in result.chains:
             unchecked = [(key, link) for key, link in chain.items() if link.state == "not checked" and link.problem]
@@ -109,7 +114,8 @@ class Verifier:
         return findings
 
     def _judge_cluster(self, snapshot: Snapshot, verdict: Verdict) -> None:
-        plan, variables = self._plan, self._variables
+        plan = self._plan
+        variables = self._variables
         unfinished = list(rollouts.plugin_findings(snapshot, set(plan["work"])))
         relying = any(
             gpu["vendor"] == "nvidia" and result.node and result.plan["live"]

@@ -18,7 +18,9 @@ BY_HAND = "drain each Node and delete its driver pod"
 
 class DriverJudge:
     def __init__(self, snapshot: Snapshot, verdict: Verdict, *, touched: bool) -> None:
-        self._snapshot, self._verdict, self._touched = snapshot, verdict, touched
+        self._snapshot = snapshot
+        self._verdict = verdict
+        self._touched = touched
         self._policy = next(iter(snapshot["cluster_policies"]), None)
         self._nodes = {node["name"]: node for node in snapshot["nodes"]}
         self._pods = {name: pod for name, pod in snapshot["driver_pods"].items() if name in self._nodes}
@@ -30,8 +32,10 @@ class DriverJudge:
     def judge_loaded(self, *, just_rolled: bool) -> None:
         """A pod's image says what it should have loaded. Only the host says what it has."""
         for node, result in self._results.items():
-            pod, host = self._pods[node], result.plan
-            loaded, wanted = host["loaded_driver"], pod["version"]
+            pod = self._pods[node]
+            host = result.plan
+            loaded = host["loaded_driver"]
+            wanted = pod["version"]
             drivers = [gpu["drivers"][gpu["address"]] for gpu in host["gpus"] if gpu["vendor"] == "nvidia"]
             is_skewed = bool(wanted) and not f"{loaded}.".startswith(f"{wanted}.")
             if pod["ready"] and (is_skewed or any(each != "nvidia" and not is_vfio(each) for each in drivers)):

@@ -69,7 +69,10 @@ def is_done_but_for_drivers(snapshot: Snapshot) -> bool:
 def plugin_findings(snapshot: Snapshot, roles: set[str]) -> Iterator[Finding]:
     """Until a rollout ends, what a Node advertises may be the old pod's. It may also lag on a Node outside this run."""
     for plugin in PLUGINS.values():
-        for each in running(snapshot, plugin.image) if plugin.role in roles else ():
-            if each["lagging"] != 0:
-                message = f"The rollout of {each['name']} has not ended."
-                yield warning("rollout_unfinished", plugin.title, message, f"Look at the pods in {each['namespace']}.")
+        if plugin.role in roles:
+            for each in running(snapshot, plugin.image):
+                if each["lagging"] != 0:
+                    message = f"The rollout of {each['name']} has not ended."
+                    yield warning(
+                        "rollout_unfinished", plugin.title, message, f"Look at the pods in {each['namespace']}."
+                    )

@@ -30,7 +30,8 @@ def workloads_for(verdict: Verdict, snapshot: Snapshot, variables: ClusterVariab
     offers: dict[str, dict[str | None, set[str]]] = defaultdict(lambda: defaultdict(set))
     for result in verdict.hosts:
         for gpu, chain in result.chains:
-            resource, for_pods = next(iter(chain["advertised"].resources), None), gpu["workload"] == "container"
+            resource = next(iter(chain["advertised"].resources), None)
+            for_pods = gpu["workload"] == "container"
             # CUDA needs an NVIDIA GPU, and an NVSwitch alone is of no use to a VM.
             fit = gpu["vendor"] == "nvidia" if for_pods else "NVSWITCH" not in (resource or "")
             if (
@@ -43,7 +44,8 @@ def workloads_for(verdict: Verdict, snapshot: Snapshot, variables: ClusterVariab
     resources = []
     for kind in filter(offers.__contains__, variables.test_workloads):
         resource, nodes = max(offers[kind].items(), key=lambda offer: len(offer[1]))
-        name, spec = f"{NAME}-{kind}", {"affinity": _affinity(nodes), "terminationGracePeriodSeconds": 0}
+        name = f"{NAME}-{kind}"
+        spec = {"affinity": _affinity(nodes), "terminationGracePeriodSeconds": 0}
         if resource is None:
             resources.append(_template(name, kind, nodes, snapshot, variables))
             spec["resourceClaims"] = [{"name": claims.REQUEST, "resourceClaimTemplateName": name}]
@@ -92,7 +94,8 @@ def _pod(name: str, spec: Json, resource: str | None, variables: ClusterVariable
 def _vm(name: str, spec: Json, resource: str | None, variables: ClusterVariables) -> Json:
     gpu = {"deviceName": resource} if resource else {"claimName": claims.REQUEST, "requestName": claims.REQUEST}
     disk = {"image": _image("vm", variables)}
-    disk |= {"imagePullSecret": _secret_names(variables)[0]} if variables.pull_secrets else {}
+    if variables.pull_secrets:
+        disk |= {"imagePullSecret": _secret_names(variables)[0]}
     devices = {"disks": [{"name": "root", "disk": {"bus": "virtio"}}], "gpus": [{"name": "gpu", **gpu}]}
     spec = spec | {
         "domain": {"devices": devices, "resources": {"requests": {"memory": "1Gi"}}},
