@@ -8,7 +8,7 @@ import pytest
 
 from tests.integration.helpers import PASSTHROUGH, succeeded
 from tests.rig import layouts, platforms, toolchain
-from tests.rig.packages.systems import real_or_stand_in
+from tests.rig.packages.systems import System, real_or_stand_in
 
 RELEASE = "e6de2d1"
 LOGIN = {"name": "login", "registry": "registry.example.com", "username": "user", "password": "not-a-real-one"}
@@ -48,7 +48,11 @@ def test_only_the_boot_script_is_renewed(start, variables, for_pods):
     pods = fleet.add_host("pods", layouts.TWO_A100, for_pods, platform=platforms.El9)
     vms = fleet.add_host("vms", layouts.TWO_T4, PASSTHROUGH)
     if "gpuready_driver_owner" in variables:
-        real_or_stand_in(pods, fleet.variables, containerd="2.1.4")
+        software = real_or_stand_in(pods, fleet.variables, containerd="2.1.4")
+        if isinstance(software, System):
+            # On a host that is a kernel behind, the release's installation brings half of the newer one.
+            software.update_kernel()
+            fleet.reboot("pods")
     with with_the_release(fleet):
         succeeded(fleet.run("hosts"))
         fleet.reboot("pods", "vms")
