@@ -261,7 +261,9 @@ class PackageSet:
     def _enable(self, stream: str | None) -> None:
         if stream and isinstance(self._manager, Dnf) and stream != self._manager.stream_in_force():
             if self._ledger.stream is None:
-                self._ledger.stream = self._machine.read(STREAM_FILE) or ""
+                # A removal deletes the file if there was none, so one that cannot be read must not pass for none.
+                earlier = self._machine.file(STREAM_FILE)
+                self._ledger.stream = earlier.text if earlier else ""
             self._save()
             self._manager.enable_stream(stream)
 
