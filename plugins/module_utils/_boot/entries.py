@@ -115,5 +115,9 @@ def _root(machine: Machine, args: list[str]) -> str | None:
     return canonical_root(machine, roots[-1]) if roots else None
 
 
+def numbers_in(version: str) -> list[int]:
+    return [int(number) for number in re.findall(r"\d+", version)]
+
+
 def _newness(entry: Entry) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", entry.version or os.path.basename(entry.path))]
+    return numbers_in(entry.version or os.path.basename(entry.path))

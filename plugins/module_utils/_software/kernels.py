@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from typing import TypedDict
 
+from .._boot.entries import numbers_in
 from .._boot.next_kernel import default_kernel
 from .._host.machine import Machine
 from .manager import COMMAND_SECONDS, PackageProblem, last_words
@@ -84,7 +85,3 @@ def build_module(machine: Machine, version: str | None, support: KernelSupport) 
         message = f"The driver has no module for kernel {wanted}, which boots next.{said}"
         fix = "Read make.log under /var/lib/dkms. A newer kernel may need a newer driver. Do not reboot until then."
         raise PackageProblem("driver_not_built", message, fix)
-
-
-def numbers_in(version: str) -> list[int]:
-    return [int(number) for number in re.findall(r"\d+", version)]

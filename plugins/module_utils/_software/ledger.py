@@ -78,7 +78,10 @@ class Ledger:
         explained = {each for each in {*done["foreseen"], *now.brought_by(done["asked"])} if not is_bootable(each)}
         new = (explained & now.versions.keys()) - before.keys() - self.earlier.keys() - {LOCK_PLUGIN}
         self.added |= new
-        self.chosen |= (new & chosen) if watched else (new & chosen & {*done["asked"], *parts_of(name, now.versions)})
+        newly_chosen = new & chosen
+        if not watched:
+            newly_chosen &= {*done["asked"], *parts_of(name, now.versions)}
+        self.chosen |= newly_chosen
         parts = parts_of(name, before)
         for each in before.keys() - self.added:
             if each in now.versions:

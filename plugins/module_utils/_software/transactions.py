@@ -8,7 +8,8 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from .kernels import KernelSupport, numbers_in
+from .._boot.entries import numbers_in
+from .kernels import KernelSupport
 from .ledger import is_bootable, is_kernel, release_of
 from .manager import Forecast, Manager, Order, PackageProblem, Unresolvable
 

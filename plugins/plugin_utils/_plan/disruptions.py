@@ -51,7 +51,9 @@ def under_vms(context: Context, parts: dict[str, Part]) -> Iterator[Finding]:
         later = coming.placement.manager_of(placement.relabelled(node, changes[name])["labels"])
         is_disturbed = before != later or later in coming.restarted
         if is_disturbed and name not in without_nvidia and (vms := context.snapshot["nvidia_vms"].get(name)):
-            verb = "restarts" if before == later else "starts" if later else "stops"
+            verb = "starts" if later else "stops"
+            if before == later:
+                verb = "restarts"
             pod = TITLES[later or before or ""]
             message = f"This change {verb} its {pod} on {name}, which would take the GPUs of {listed(vms)}."
             fix = "Stop those VMs, then run again."
